@@ -1,0 +1,63 @@
+"""The protocol that every benchmark shares: tables, the test split, losses and saved results."""
+
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
+
+
+def tables(folder, names=None):
+    """The entries of a folder's manifest.json, or only those named."""
+    entries = json.loads((Path(folder) / "manifest.json").read_text())
+    return [entry for entry in entries if not names or entry["name"] in names]
+
+
+def split(folder, entry, seed=0):
+    """X_train, X_test, y_train, y_test: a quarter for testing, stratified for classes."""
+    X = pd.read_parquet(Path(folder) / entry["file"])
+    y = X.pop(entry["target"])
+    stratify = None if entry["task"] == "regression" else y
+    return train_test_split(X, y, test_size=0.25, random_state=seed, stratify=stratify)
+
+
+def loss(y, predictions, classes=None):
+    """RMSE, or log loss when `classes` names the columns of `predictions`."""
+    if classes is None:
+        return float(root_mean_squared_error(y, predictions))
+    codes = pd.Index(list(classes)).get_indexer(list(y))
+    probabilities = np.asarray(predictions, dtype=float)
+    probabilities = probabilities / probabilities.sum(axis=1, keepdims=True)
+    return float(log_loss(codes, probabilities, labels=range(len(classes))))
+
+
+def timed(call):
+    """The result of `call` and the seconds it took."""
+    start = time.perf_counter()
+    result = call()
+    return result, time.perf_counter() - start
+
+
+def median_seconds(call, repeats):
+    """The median time of `call`, after one call that warms it up."""
+    call()
+    return float(np.median([timed(call)[1] for _ in range(repeats)]))
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(np.asarray(list(values), dtype=float)))))
+
+
+def save(path, record):
+    """Append one result at once, so that an interrupted run keeps what it measured."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "a") as file:
+        print(json.dumps(record), file=file)
+
+
+def saved(path):
+    lines = Path(path).read_text().splitlines() if Path(path).exists() else []
+    return [json.loads(line) for line in lines]

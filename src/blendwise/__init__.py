@@ -1,0 +1,1 @@
+"""Blend or stack models for a table, and learn whether it was worth it."""

@@ -1,0 +1,1 @@
+"""All that prediction needs, as plain data. Imports NumPy and, for long work, Numba."""

@@ -1,0 +1,1 @@
+"""Read users' files, infer a schema, and write predictions."""
