@@ -1,1 +1,33 @@
 """Blend or stack models for a table, and learn whether it was worth it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .combine.predictions import blend_predictions
+    from .estimators.classifier import BlendClassifier
+    from .estimators.compare import compare
+    from .estimators.regressor import BlendRegressor
+    from .runtime.file import load
+
+__version__ = "0.1.0"
+__all__ = ["BlendClassifier", "BlendRegressor", "blend_predictions", "compare", "load"]
+
+# Names are imported on first use, so that a service that calls `load` never imports scikit-learn.
+_HOMES = {
+    "BlendClassifier": ".estimators.classifier",
+    "BlendRegressor": ".estimators.regressor",
+    "blend_predictions": ".combine.predictions",
+    "compare": ".estimators.compare",
+    "load": ".runtime.file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

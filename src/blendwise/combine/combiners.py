@@ -1,0 +1,139 @@
+"""The combiners that give each member a weight."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arrays import Array, floats
+from ..runtime.schema import listed
+from ..runtime.steps import Affine, Mix, Quantiles, Ranks, Step, average, chain
+from ..task.metrics import metric_for
+from .greedy import greedy_weights
+from .pool import fit_calibration, fit_pool
+from .sample import Combiner, Sample
+
+# How strongly the pool's weights are drawn to their prior: a precision for each member.
+POOL_PRECISION = 6.0
+# A member with less weight than this is not worth its prediction time.
+LEAST_WEIGHT = 0.02
+# With more members than this, only those that greedy selection picks enter the pool.
+MOST_POOLED = 12
+
+
+def weighted(weights: Array) -> Combiner:
+    members = np.flatnonzero(weights)
+    shares = weights[members] / weights.sum()
+    return Combiner(tuple(members.tolist()), Mix(shares), shares)
+
+
+def alone(sample: Sample, member: int) -> Combiner:
+    return weighted(np.eye(len(sample.names))[member])
+
+
+def capped(sample: Sample, most: int | None) -> list[int]:
+    """All members, or the `most` that work best together."""
+    if most is None or most >= len(sample.names):
+        return list(range(len(sample.names)))
+    return np.flatnonzero(greedy_weights(sample, metric_for(None, sample.task), most)).tolist()
+
+
+def greedy(sample: Sample, most: int | None) -> Combiner:
+    return weighted(greedy_weights(sample, sample.metric, most))
+
+
+def mean(sample: Sample, most: int | None) -> Combiner:
+    return weighted(np.bincount(capped(sample, most)).astype(np.float64))
+
+
+def fixed(sample: Sample, most: int | None, weights: Mapping[str, float]) -> Combiner:
+    """The members that did not fail share the weight in the given proportions."""
+    given = floats([weights.get(name, 0) for name in sample.names])
+    if not given.any():
+        raise ValueError(f"Every member with a fixed weight failed: {listed(list(weights))}.")
+    return weighted(given)
+
+
+def check_fixed(weights: Mapping[str, Any], names: Sequence[str], most: int | None) -> None:
+    if set(weights) != set(names):
+        raise ValueError(
+            f"The fixed weights are for {listed(list(weights))}, but the members are "
+            f"{listed(names)}. Give each member a weight; 0 leaves it out."
+        )
+    values = floats(list(weights.values()))
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise ValueError(f"Fixed weights must be zero or more, and not all zero; got {weights}.")
+    if most is not None and np.count_nonzero(values) > most:
+        raise ValueError(f"max_members is {most}, but more members than that have a fixed weight.")
+
+
+def rank(sample: Sample, most: int | None) -> Combiner:
+    """The mean of each member's rank among its held-out predictions, mapped back to the target."""
+    equal = mean(sample, most)
+    inputs = sample.inputs(equal.members, False)
+    levels = np.linspace(0, 1, min(len(inputs), 2001))
+    quantiles = [
+        np.sort(column)[np.rint(levels * (len(column) - 1)).astype(int)] for column in inputs.T
+    ]
+    ranks = chain(Ranks(floats(quantiles)), equal.step)
+    if sample.task.n_classes:
+        back = fit_calibration(sample.task, ranks(inputs), sample.y, sample.weights)
+    else:
+        back = Quantiles(np.mean(quantiles, axis=0))
+    return replace(equal, step=chain(ranks, back))
+
+
+def pool(sample: Sample, most: int | None) -> Combiner:
+    members = capped(sample, most)
+    step, weights = _pooled(sample, members, np.full(len(members), 1 / len(members)))
+    if not weights.all():
+        members = [m for m, weight in zip(members, weights, strict=True) if weight] or members[:1]
+        step, weights = _pooled(sample, members, np.full(len(members), 1 / len(members)))
+    return Combiner(tuple(members), step, _shares(weights))
+
+
+def auto(sample: Sample, most: int | None) -> Combiner:
+    """The mean of the pool and of greedy selection with a temperature, over the same members.
+
+    Labels and rankings are too jumpy to choose weights by, and good probabilities serve them
+    best, so classes are always combined for log loss.
+    """
+    smooth = metric_for(None, sample.task)
+    if not sample.task.n_classes and sample.metric.name not in ("rmse", "mse", "r2"):
+        return greedy(sample, most)
+    picked = greedy_weights(sample, smooth, most)
+    crowded = len(picked) > min(MOST_POOLED, most or MOST_POOLED)
+    members = np.flatnonzero(picked) if crowded else np.arange(len(picked))
+    while True:
+        mixture = _shares(picked[members])
+        pooled, weights = _pooled(sample, members.tolist(), (mixture + 1 / len(members)) / 2)
+        shares = (mixture + _shares(weights)) / 2
+        worthwhile = shares >= min(LEAST_WEIGHT, 0.25 / len(members))
+        if worthwhile.all():
+            break
+        members = members[worthwhile]
+    mixed = Mix(mixture)(sample.inputs(members.tolist(), False))
+    tempered = chain(
+        Mix(mixture), _fit_scores(sample, sample.task.link(mixed)[None], np.ones(1))[0]
+    )
+    return Combiner(tuple(members.tolist()), average(pooled, tempered), shares)
+
+
+def _pooled(sample: Sample, members: Sequence[int], prior: Array) -> tuple[Step, Array]:
+    scores = np.empty((len(members), len(sample.y), sample.task.width))
+    for place, member in enumerate(members):
+        scores[place] = sample.task.link(sample.member(member))
+    return _fit_scores(sample, scores, prior)
+
+
+def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Step, Array]:
+    task = sample.task
+    precision = POOL_PRECISION * len(prior)
+    weights, intercepts = fit_pool(task, scores, sample.y, sample.shares, prior, precision)
+    shift = Affine(np.ones(task.width), intercepts)
+    return chain(task.link, Mix(weights), shift, task.inverse_link), weights
+
+
+def _shares(weights: Array) -> Array:
+    return weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))

@@ -1,0 +1,123 @@
+"""Fit the combiner, and score it on rows that none of its choices has seen."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arrays import Array
+from ..runtime.blend import Decision
+from ..runtime.records import Verdict
+from ..splits.layout import Layout
+from ..task.metrics import RowMean
+from .combiners import alone
+from .sample import Combiner, Recipe, Sample
+from .threshold import decide
+from .verdict import Judge, Scored
+
+PARTS = 5
+# "auto" falls back when the blend trails by this share of the interval's half-width. A blend
+# that trails by less is still the better bet, since choosing one member is noisy too.
+FALL_BACK = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Combined:
+    """`predictions` are the blend's cross-fitted ones, for the rows of `scored`."""
+
+    combiner: Combiner
+    decision: Decision
+    member_decisions: dict[str, Decision]
+    weights: dict[str, float]
+    scored: Sample
+    predictions: Array
+    judge: Judge
+    blend: Scored
+    members: dict[str, Scored]
+    verdict: Verdict
+
+
+def combine(
+    sample: Sample, layout: Layout, recipe: Recipe, may_fall_back: bool, threshold: Any, seed: int
+) -> Combined:
+    metric = sample.metric
+
+    def decision(rows: Sample, predictions: Array) -> Decision:
+        return decide(threshold, metric, rows.y, predictions, rows.weights)
+
+    combiner = recipe(sample)
+    pairs = layout.cross_fits(PARTS, seed)
+    if not pairs:
+        raise ValueError(
+            "The held-out rows are all one row, group or time, so the blend cannot be scored "
+            "honestly. Hold out more, or use folds."
+        )
+    rows = np.concatenate([rest for _, rest in pairs])
+    parts = [(sample.take(fit), sample.take(rest)) for fit, rest in pairs]
+    scored = sample.take(rows)
+    judge = Judge(metric, scored.y, scored.weights, layout.take(rows), seed)
+
+    pieces, judged = [], []
+    for fit, rest in parts:
+        predict = _refitted(recipe, fit)
+        pieces.append(predict(rest))
+        choice = decision(fit, predict(fit)) if metric.judges_labels else Decision()
+        judged.append(metric.judged(pieces[-1], choice))
+    blend, predictions = judge(np.concatenate(judged)), np.concatenate(pieces)
+
+    def member_on(member: int, fit: Sample, rest: Sample) -> Array:
+        choice = decision(fit, fit.member(member)) if metric.judges_labels else Decision()
+        return metric.judged(rest.member(member), choice)
+
+    members = {
+        name: judge(np.concatenate([member_on(member, *each) for each in parts]))
+        for member, name in enumerate(sample.names)
+    }
+    contenders = [sample.names.index(name) for name in judge.ranked(members)]
+    # Where the leaderboard is long and the metric slow, those far down it cannot win a part.
+    contenders = contenders if isinstance(metric, RowMean) else contenders[:40]
+
+    def rival_on(fit: Sample, rest: Sample) -> Array:
+        losses = [metric.loss(fit.y, member_on(i, fit, fit), fit.weights) for i in contenders]
+        return member_on(contenders[int(np.argmin(losses))], fit, rest)
+
+    rival = judge(np.concatenate([rival_on(*each) for each in parts]))
+    gain = judge.gain(blend, rival)
+    fell_back = may_fall_back and gain.score < -FALL_BACK * (gain.interval[1] - gain.score)
+    if fell_back:
+        combiner, predictions = alone(sample, contenders[0]), scored.member(contenders[0])
+    verdict = judge.verdict(blend, members, rival, bool(fell_back))
+    weights = {}
+    if combiner.weights is not None:
+        kept = dict(zip(combiner.members, combiner.weights.tolist(), strict=True))
+        weights = {name: kept.get(member, 0.0) for member, name in enumerate(sample.names)}
+    return Combined(
+        combiner=combiner,
+        decision=decision(scored, predictions),
+        member_decisions={
+            sample.names[i]: decision(sample, sample.member(i)) for i in combiner.members
+        },
+        weights=weights,
+        scored=scored,
+        predictions=predictions,
+        judge=judge,
+        blend=rival if fell_back else blend,
+        members=members,
+        verdict=verdict,
+    )
+
+
+def _refitted(recipe: Recipe, fit: Sample) -> Any:
+    """The predictions of the combiner as fitted on a part of the rows."""
+    try:
+        combiner = recipe(fit)
+        combiner.predict(fit.take(np.arange(1)))
+    except ValueError as error:
+        warnings.warn(
+            f"The combiner cannot be fitted on {len(fit.y)} of the held-out rows ({error}), so "
+            "its score counts a constant guess for the rest of them.",
+            stacklevel=2,
+        )
+        return lambda rows: np.tile(fit.task.constant(fit.y, fit.weights), (len(rows.y), 1))
+    return combiner.predict

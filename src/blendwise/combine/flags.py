@@ -1,0 +1,40 @@
+"""Members whose held-out predictions deserve a second look."""
+
+import numpy as np
+
+from .sample import Sample
+
+# A member is suspect when its loss is below this share of every other member's.
+SUSPECT_SHARE = 0.25
+
+
+def flags(sample: Sample) -> list[str]:
+    return _duplicates(sample) + _too_good(sample)
+
+
+def _duplicates(sample: Sample) -> list[str]:
+    found, seen = [], {}  # type: list[str], dict[bytes, int]
+    for member, name in enumerate(sample.names):
+        predictions = sample.member(member)
+        glimpse = predictions[:: 1 + len(predictions) // 50].astype(np.float32).tobytes()
+        first = seen.setdefault(glimpse, member)
+        if first != member and np.allclose(predictions, sample.member(first), 1e-6, 0):
+            found.append(
+                f'"{name}" is a duplicate of "{sample.names[first]}": their predictions are equal.'
+            )
+    return found
+
+
+def _too_good(sample: Sample) -> list[str]:
+    if len(sample.names) < 2 or len(sample.y) < 30:
+        return []
+    each = (sample.task.row_losses(sample.y, sample.member(i)) for i in range(len(sample.names)))
+    losses = np.array([np.average(rows, weights=sample.weights) for rows in each])
+    losses = losses if sample.task.n_classes else np.sqrt(losses)
+    best, second = np.argsort(losses)[:2]
+    if losses[best] >= SUSPECT_SHARE * losses[second]:
+        return []
+    return [
+        f'"{sample.names[best]}" is suspiciously good: its loss is {losses[best]:.3g}, and the next '
+        f"best is {losses[second]:.3g}. Check that its model never trained on the rows it predicts."
+    ]

@@ -1,0 +1,147 @@
+"""Greedy selection with replacement (Caruana and others, 2004), for any metric."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..runtime.arrays import Array
+from ..task.metrics import Metric
+from .sample import Sample
+
+STEPS = 40
+# Between full rounds, only this many of the most promising members are tried.
+SHORTLIST = 12
+
+# From how often each member has been picked, and some candidates, to the loss with each added.
+Trial = Callable[[Array, Array], Array]
+
+
+def greedy_weights(
+    sample: Sample, metric: Metric, most: int | None = None, steps: int = STEPS
+) -> Array:
+    """Add the member that helps most, again and again, and keep the best blend on the way."""
+    count = len(sample.names)
+    trial, costly = _trial(sample, metric)
+    picks, regrets = np.zeros(count), np.zeros(count)
+    best_loss, best_picks, full_round = np.inf, np.eye(count)[0], 0
+    for step in range(steps):
+        if most is not None and np.count_nonzero(picks) >= most:
+            candidates = np.flatnonzero(picks)
+        elif costly and step < full_round:
+            candidates = np.sort(np.argsort(regrets, kind="stable")[:SHORTLIST])
+        else:
+            candidates, full_round = np.arange(count), step + 1 + step // 3
+        losses = np.nan_to_num(trial(picks, candidates), nan=1e300, posinf=1e300)
+        picks[candidates[losses.argmin()]] += 1
+        # Differences between candidates fade as each pick counts for less.
+        regrets[candidates] = (losses - losses.min()) * (step + 1)
+        if losses.min() < best_loss - 1e-12 * abs(losses.min()):
+            best_loss, best_picks = losses.min(), picks.copy()
+    return best_picks / best_picks.sum()
+
+
+def _trial(sample: Sample, metric: Metric) -> tuple[Trial, bool]:
+    if metric.name in ("rmse", "mse", "r2", "brier_score"):
+        return _squared_error(sample), False
+    if metric.name == "log_loss":
+        return _log_loss(sample), True
+    if metric.name == "roc_auc" and sample.weights is None:
+        return _auc(sample), True
+    total = _RunningTotal(sample.member)
+
+    def trial(picks: Array, candidates: Array) -> Array:
+        before, size = total.of(picks), picks.sum() + 1
+        blends = ((before + sample.member(i)) / size for i in candidates)
+        return np.array([metric.loss(sample.y, blend, sample.weights) for blend in blends])
+
+    return trial, True
+
+
+class _RunningTotal:
+    """The sum of the picked members' values, brought up to date with the newest picks only."""
+
+    def __init__(self, values: Callable[[int], Array]) -> None:
+        self.values = values
+        self.total = np.zeros(values(0).shape)
+        self.picks: Array | float = 0.0
+
+    def of(self, picks: Array) -> Array:
+        news = picks - self.picks
+        for member in np.flatnonzero(news):
+            self.total += news[member] * self.values(int(member))
+        self.picks = picks.copy()
+        return self.total
+
+
+def _squared_error(sample: Sample) -> Trial:
+    """The products of the members' errors hold all that squared error needs."""
+    count = len(sample.names)
+    products = np.zeros((count, count))
+    size = max(1, 500_000 // (count * sample.task.width))
+    for start in range(0, len(sample.y), size):
+        rows = np.arange(start, min(start + size, len(sample.y)))
+        piece = sample.take(rows)
+        errors = np.stack([piece.member(i) for i in range(count)])
+        errors -= sample.task.perfect(piece.y)
+        errors *= np.sqrt(sample.shares[rows])[:, None]
+        errors = errors.reshape(count, -1)
+        products += errors @ errors.T
+
+    def trial(picks: Array, candidates: Array) -> Array:
+        shared = products @ picks
+        return (picks @ shared + 2 * shared + products.diagonal())[candidates] / (
+            picks.sum() + 1
+        ) ** 2
+
+    return trial
+
+
+def _table(sample: Sample, values: Callable[[Array], Array]) -> Array:
+    """One row for each member, in single precision, which halves the memory and the time."""
+    table = np.empty((len(sample.names), len(sample.y)), np.float32)
+    for member, row in enumerate(table):
+        row[:] = values(sample.member(member))
+    return table
+
+
+def _log_loss(sample: Sample) -> Trial:
+    """Log loss needs only the probability that each member gave the true class."""
+    chances = _table(sample, lambda each: sample.task.chance_of_truth(sample.y, each))
+    total = _RunningTotal(chances.__getitem__)
+    shares = (sample.shares / sample.shares.sum()).astype(np.float32)
+    size = max(1, 100_000 // len(shares))
+
+    def trial(picks: Array, candidates: Array) -> Array:
+        before = (total.of(picks) + 1e-15).astype(np.float32)
+        losses = []
+        for start in range(0, len(candidates), size):
+            blends = chances[candidates[start : start + size]]
+            blends += before
+            blends *= np.float32(1 / (picks.sum() + 1))
+            np.log(blends, out=blends)
+            blends *= shares
+            losses.append(-blends.sum(axis=1))
+        return np.concatenate(losses).astype(np.float64)
+
+    return trial
+
+
+def _auc(sample: Sample) -> Trial:
+    """Sorting each class's scores on their own is many times faster than ranking them together."""
+    order = np.argsort(sample.y, kind="stable")
+    negatives = int(np.count_nonzero(sample.y == 0))
+    scores = _table(sample, lambda each: each[order, 0])
+    total = _RunningTotal(scores.__getitem__)
+
+    def disorder(blend: Array) -> float:
+        low, high = np.sort(blend[:negatives]), np.sort(blend[negatives:])
+        below = low.searchsorted(high)
+        tied = high[low.take(below, mode="clip") == high] if negatives else high[:0]
+        ties = low.searchsorted(tied, side="right") - low.searchsorted(tied)
+        return -float(below.sum() + ties.sum() / 2)
+
+    def trial(picks: Array, candidates: Array) -> Array:
+        before = total.of(picks).astype(np.float32)
+        return np.array([disorder(before + scores[i]) for i in candidates])
+
+    return trial

@@ -1,0 +1,221 @@
+"""Blend predictions that were made elsewhere."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arrays import Array
+from ..runtime.blend import Decision
+from ..runtime.predictor import probabilities
+from ..runtime.records import BLEND, Leaderboard, Verdict
+from ..runtime.schema import column_names, is_frame, listed
+from ..runtime.steps import Step, normalise
+from ..splits.layout import Layout, as_groups, as_time
+from ..task.metrics import metric_for, part
+from ..task.target import Task, as_target, as_weights, classification, guess_kind
+from .crossfit import PARTS, combine
+from .estimator import as_scoring
+from .flags import flags
+from .pool import cross_calibrate
+from .recipes import as_estimator, recipe_for
+from .sample import Sample
+from .threshold import positive_class
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictionBlend:
+    """A fitted combiner. Its methods take a dict like the one that it was fitted on."""
+
+    weights_: dict[str, float]
+    leaderboard_: Leaderboard
+    verdict_: Verdict
+    flags_: list[str]
+    _task: Task
+    _calibrations: dict[str, Step | None]
+    _step: Step
+    _gives: str
+    _decision: Decision
+
+    @property
+    def classes_(self) -> Array | None:
+        return self._task.classes
+
+    @property
+    def members_(self) -> list[str]:
+        """The members whose predictions are needed."""
+        return list(self._calibrations)
+
+    def predict(self, predictions: Mapping[str, Any]) -> Array:
+        blend = self._blend(predictions)
+        return (
+            self._task.labels(self._decision.codes(blend)) if self._task.n_classes else blend[:, 0]
+        )
+
+    @property
+    def predict_proba(self) -> Any:
+        if self._gives or not self._task.n_classes:
+            raise AttributeError("This blend has no predict_proba: it gives no probabilities.")
+        return lambda predictions: probabilities(self._blend(predictions))
+
+    def _blend(self, predictions: Mapping[str, Any]) -> Array:
+        given = _by_name(predictions)
+        if absent := [name for name in self.members_ if name not in given]:
+            raise ValueError(
+                f"The predictions of {listed(absent)} are missing. The blend needs: {listed(self.members_)}."
+            )
+        columns, rows = [], len(given[self.members_[0]])
+        for name, calibration in self._calibrations.items():
+            values = _as_columns(name, given[name], self._task, rows)
+            if calibration is None and not _are_predictions(values, self._task):
+                raise ValueError(
+                    f'"{name}" gave probabilities for the held-out rows, but not here.'
+                )
+            columns.append(calibration(values) if calibration else _tidy(values, self._task))
+        return self._step(np.concatenate(columns, axis=1))
+
+    def __repr__(self) -> str:
+        return f"{self.leaderboard_}\n\n{self.verdict_}"
+
+
+def blend_predictions(
+    predictions: Mapping[str, Any],
+    y: Any,
+    *,
+    final_estimator: Any = "auto",
+    scoring: Any = None,
+    task: str | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    max_members: int | None = None,
+    threshold: float | str = "auto",
+    pos_label: Any = None,
+    random_state: int = 0,
+) -> PredictionBlend:
+    """Fit a combiner on held-out predictions, and say whether it beats the best of them.
+
+    Parameters
+    ----------
+    predictions : dict of name to array, or a frame with one column for each member
+        Values, the second class's probability, or one column for each class in sorted order.
+        Scores that are not probabilities, such as margins or ranks, are calibrated.
+    y : array of shape (n,)
+        The true targets of those rows.
+    task : "classification", "regression" or None
+        None decides from `y` and the shape of the predictions.
+    final_estimator, scoring, max_members, threshold, pos_label, random_state
+        As for `BlendClassifier`.
+    sample_weight, groups, time
+        As for its `fit`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(size=500)
+    >>> blend = blend_predictions({name: y + rng.normal(size=500) / 2 for name in "abc"}, y)
+    >>> blend.verdict_.outcome
+    'better'
+    >>> blend.predict({"a": [1.0], "b": [1.2], "c": [0.8]}).shape
+    (1,)
+    """
+    given, y = _by_name(predictions), as_target(y)
+    if not given or BLEND in given:
+        raise ValueError(f'predictions needs at least one member, and none named "{BLEND}".')
+    problem = _task(task, y, given)
+    weights = as_weights(sample_weight, len(y))
+    kept: Any = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    codes = problem.encode(y)
+    strata = codes if problem.n_classes else None
+    layout = Layout(len(y), strata, as_groups(groups, len(y)), as_time(time, len(y)))
+    layout, codes, weights = layout.take(np.arange(len(y))[kept]), codes[kept], part(weights, kept)
+    scoring = as_scoring(scoring, as_estimator(final_estimator, problem), problem)
+    metric = metric_for(scoring, problem, positive_class(problem, threshold, pos_label))
+    recipe = recipe_for(final_estimator, problem, list(given), max_members, random_state)
+
+    calibrations: dict[str, Step | None] = dict.fromkeys(given)
+    columns = []
+    for name, values in given.items():
+        values = _as_columns(name, values, problem, len(y), kept)
+        if not _are_predictions(values, problem):
+            parts = layout.deal(PARTS, random_state)
+            calibrations[name], values = cross_calibrate(problem, values, codes, weights, parts)
+        columns.append(_tidy(values, problem))
+    names = list(given)
+    sample = Sample(metric, names, columns, codes, weights, columns, ())
+    doubts = flags(sample)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    automatic = isinstance(final_estimator, str) and final_estimator == "auto"
+    result = combine(sample, layout, recipe, automatic, threshold, random_state)
+    return PredictionBlend(
+        result.weights,
+        result.judge.leaderboard(result.blend, result.members, result.weights, {}),
+        result.verdict,
+        doubts,
+        problem,
+        {names[i]: calibrations[names[i]] for i in result.combiner.members},
+        result.combiner.step,
+        result.combiner.gives,
+        result.decision,
+    )
+
+
+def _by_name(predictions: Any) -> dict[str, Any]:
+    if not (isinstance(predictions, Mapping) or is_frame(predictions)):
+        raise ValueError(
+            f"predictions must be a dict of name to array; got {type(predictions).__name__}."
+        )
+    names = column_names(predictions) if is_frame(predictions) else predictions
+    return {str(name): predictions[name] for name in names}
+
+
+def _task(kind: str | None, y: Array, predictions: Mapping[str, Any]) -> Task:
+    if kind is None:
+        wide = any(np.ndim(each) == 2 and np.shape(each)[1] > 1 for each in predictions.values())
+        few = guess_kind(y) == "classification" and (
+            y.dtype.kind not in "iuf" or len(np.unique(y)) <= 2
+        )
+        kind = "classification" if wide or few else "regression"
+    if kind not in ("classification", "regression"):
+        raise ValueError(f'task must be "classification", "regression" or None; got {kind!r}.')
+    return classification(y) if kind == "classification" else Task()
+
+
+def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice(None)) -> Array:
+    if is_frame(values) and task.classes is not None:
+        labels = {str(label).removeprefix("proba_"): label for label in column_names(values)}
+        if set(labels) == set(map(str, task.classes)):
+            values = values[[labels[str(label)] for label in task.classes]]
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f'"{name}" must hold numbers: probabilities or values, not labels.'
+        ) from None
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 or len(array) != rows or array.shape[1] not in (task.width, task.n_classes):
+        expected = f"({rows}, {task.width})" if task.width > 1 else f"({rows},)"
+        raise ValueError(f'"{name}" has shape {np.shape(values)}, expected {expected}.')
+    array = array[kept]
+    if gaps := np.count_nonzero(~np.isfinite(array)):
+        raise ValueError(f'"{name}" has {gaps} missing (NaN) or infinite predictions.')
+    if task.kind == "binary" and array.shape[1] == 2:
+        return array[:, 1:] if _are_predictions(array, task) else array[:, 1:] - array[:, :1]
+    return array
+
+
+def _are_predictions(values: Array, task: Task) -> bool:
+    if not task.n_classes or not values.size:
+        return True
+    add_up = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=0.05)
+    return bool(values.min() >= 0 and values.max() <= 1 + 1e-6 and add_up)
+
+
+def _tidy(values: Array, task: Task) -> Array:
+    """Undo the rounding in saved probabilities, without copying those that need none undone."""
+    if task.width > 1 and not np.allclose(values.sum(axis=1), 1, 0, 1e-12):
+        return normalise(values)
+    return np.minimum(values, 1) if task.n_classes and values.max(initial=0) > 1 else values

@@ -1,0 +1,93 @@
+"""The rows that a combiner learns from, and the record of a fitted combiner."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arrays import Array
+from ..runtime.blend import beside
+from ..runtime.schema import take_rows
+from ..runtime.steps import Step
+from ..task.metrics import Metric, part
+from ..task.target import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Held-out rows. Taking some of them copies no member's predictions until they are read.
+
+    `features` has, for each member, the columns that an estimator as combiner is given, and
+    `passthrough` has the user's own columns if it is given those too.
+    """
+
+    metric: Metric
+    names: Sequence[str]
+    predictions: Sequence[Array]
+    all_y: Array
+    all_weights: Array | None
+    features: Sequence[Array]
+    feature_names: Sequence[Sequence[str]]
+    passthrough: Any = None
+    rows: Array | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.metric.task
+
+    @cached_property
+    def y(self) -> Array:
+        return self._some(self.all_y)
+
+    @cached_property
+    def weights(self) -> Array | None:
+        return self.all_weights if self.rows is None else part(self.all_weights, self.rows)
+
+    @cached_property
+    def shares(self) -> Array:
+        return shares(self.weights, len(self.y))
+
+    def _some(self, values: Array) -> Array:
+        return values if self.rows is None else values.take(self.rows, axis=0)
+
+    def take(self, rows: Array) -> "Sample":
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def member(self, index: int) -> Array:
+        return self._some(self.predictions[index])
+
+    def inputs(self, members: Sequence[int], features: bool) -> Any:
+        source = self.features if features else self.predictions
+        joined = np.concatenate([self._some(source[i]) for i in members], axis=1)
+        if not features or self.passthrough is None:
+            return joined
+        X = self.passthrough if self.rows is None else take_rows(self.passthrough, self.rows)
+        return beside(joined, [name for i in members for name in self.feature_names[i]], X)
+
+
+def shares(weights: Array | None, rows: int) -> Array:
+    """Weights that add up to the number of equally weighted rows that would tell as much."""
+    return np.ones(rows) if weights is None else weights * (weights.sum() / (weights @ weights))
+
+
+@dataclass(frozen=True, eq=False)
+class Combiner:
+    """`step` makes the blend from the kept `members`, which are positions in the sample.
+
+    `gives` is empty where the step gives ordinary predictions, and is "margins" or "labels"
+    where an estimator without probabilities has been made to look as if it had them.
+    """
+
+    members: tuple[int, ...]
+    step: Step
+    weights: Array | None = None
+    estimator: Any = None
+    gives: str = ""
+
+    def predict(self, sample: Sample) -> Array:
+        return self.step(sample.inputs(self.members, self.estimator is not None))
+
+
+Recipe = Callable[[Sample], Combiner]

@@ -1,0 +1,116 @@
+"""Scores with intervals, and whether the blend beats the best member."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..runtime.arrays import Array
+from ..runtime.records import BLEND, Entry, Leaderboard, Verdict
+from ..splits.layout import Layout
+from ..task.metrics import Metric
+
+BLOCKS = 100
+# Long stretches of time, so that neighbouring stretches are nearly independent.
+TIME_BLOCKS = 20
+# Averaging or refitting the members shrinks the gain that the split models show, so "better"
+# needs the interval to clear this share of the gain, and not only zero.
+MARGIN = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A score, and the same score without each block of rows."""
+
+    score: float
+    without_each: Array
+
+    def __sub__(self, other: "Scored") -> "Scored":
+        return Scored(self.score - other.score, self.without_each - other.without_each)
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """95%, by the jackknife over blocks."""
+        values = self.without_each[np.isfinite(self.without_each)]
+        if len(values) < 2:
+            return -np.inf, np.inf
+        half = stdtrit(len(values) - 1, 0.975) * np.sqrt((len(values) - 1) * values.var())
+        return float(self.score - half), float(self.score + half)
+
+
+class Judge:
+    """Scores predictions for one set of rows, always resampling the same blocks."""
+
+    def __init__(self, metric: Metric, y: Array, weights: Array | None, layout: Layout, seed: int):
+        self.metric, self.y, self.weights = metric, y, weights
+        # Unstratified, because new rows' classes will vary by chance too.
+        plain = Layout(layout.rows, None, layout.groups, layout.time)
+        self.blocks = plain.deal(BLOCKS if layout.time is None else TIME_BLOCKS, seed)
+
+    def __call__(self, predictions: Array) -> Scored:
+        rows = (self.y, predictions, self.weights)
+        many = self.blocks.any()
+        rest = self.metric.without_each(*rows, self.blocks) if many else np.empty(0)
+        return Scored(self.metric.score(*rows), rest)
+
+    def gain(self, new: Scored, old: Scored) -> Scored:
+        return new - old if self.metric.greater_is_better else old - new
+
+    def ranked(self, scores: Mapping[str, Scored]) -> list[str]:
+        losses = {name: self.metric.sign * scored.score for name, scored in scores.items()}
+        return sorted(losses, key=lambda name: np.inf if np.isnan(losses[name]) else losses[name])
+
+    def leaderboard(
+        self,
+        blend: Scored,
+        members: Mapping[str, Scored],
+        weights: Mapping[str, float],
+        times: Mapping[str, tuple[float | None, float | None]],
+    ) -> Leaderboard:
+        scores = {**members, BLEND: blend}
+        entries = [
+            Entry(
+                name,
+                scores[name].score,
+                scores[name].interval,
+                weights.get(name),
+                *times.get(name, ()),
+            )
+            for name in self.ranked(scores)
+        ]
+        return Leaderboard(tuple(entries), self.metric.name, self.metric.greater_is_better)
+
+    def verdict(
+        self, blend: Scored, members: Mapping[str, Scored], rival: Scored | None, fell_back: bool
+    ) -> Verdict:
+        """`rival` is the best member as chosen without the rows that score it, if there is one.
+
+        The top of the leaderboard flatters the members, and the rival does the opposite where
+        they are close. So an outcome has to hold against both.
+        """
+        best = self.ranked(members)[0]
+        rival = rival or members[best]
+        gains = [self.gain(blend, rival), self.gain(blend, members[best])]
+        constant = np.tile(self.metric.task.constant(self.y, self.weights), (len(self.y), 1))
+        skilled = self.gain(blend, self(constant)).interval[0] > 0
+        # Differences this small are rounding, however steady they are.
+        tiny = 1e-9 * abs(blend.score)
+        outcome = "unclear"
+        if all(gain.interval[0] > max(MARGIN * gain.score, tiny) for gain in gains):
+            outcome = "better" if skilled and not fell_back and len(members) > 1 else outcome
+        elif all(gain.interval[1] < -tiny for gain in gains):
+            outcome = "worse"
+        gain, name = gains[0], self.metric.name
+        return Verdict(
+            outcome,
+            best,
+            blend.score,
+            rival.score,
+            gain.score,
+            gain.interval,
+            fell_back,
+            name,
+            skilled,
+        )

@@ -1,0 +1,229 @@
+"""What the classifier and the regressor share."""
+
+import copy
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Bunch, Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
+
+from ..runtime.arrays import Array
+from ..runtime.kernels import thread_budget
+from ..runtime.predictor import Predictor
+from ..runtime.records import Evaluation
+from ..runtime.schema import column_names, is_frame, take_rows
+from ..training.executors import core_budget
+from .engine import fit_blend
+from .evaluation import evaluate, importance, new_rows
+from .inputs import Given
+from .parts import Weighting, member_alone
+from .planning import is_named
+from .roster import named
+
+# The training rows that a fitted blend keeps in memory, to measure importance for its report.
+GLIMPSED_ROWS = 300
+_pools = cache(ThreadpoolController)
+
+
+class BaseBlend(TransformerMixin, BaseEstimator):
+    _for_classes: bool
+    estimators: Any
+    final_estimator: Any
+    cv: Any
+    scoring: Any
+    n_jobs: Any
+    client: Any
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Fit the members and the combiner.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            With built-in members it may hold text, dates and gaps.
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            Reaches the members, the combiner, the scores and the intervals.
+        groups : array of shape (n,), optional
+            Rows of one group are never on both sides of a split.
+        time : array of shape (n,), optional
+            Numbers or dates. Splits then run forward only.
+        X_val, y_val : optional
+            Rows for the combiner to learn from, in place of `cv`.
+        """
+        given = Given(X, y, sample_weight, groups, time, X_val, y_val)
+        outcome = fit_blend(self, given, self._for_classes)
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        data, learners = outcome.plan.data, outcome.plan.members
+        self.predictor_ = predictor = outcome.predictor
+        kept = {
+            n: member_alone(predictor, n, learners[n], fits) for n, fits in outcome.final.items()
+        }
+        names = [name for name, _ in named(self.estimators)] or learners
+        self.named_estimators_ = Bunch(**{name: kept.get(name, "drop") for name in names})
+        self.estimators_ = list(kept.values())
+        combiner = outcome.combined.combiner.estimator
+        self.final_estimator_ = Weighting(predictor) if combiner is None else combiner
+        if outcome.combined.weights:
+            self.weights_ = outcome.combined.weights
+        self.failures_, self.held_out_ = outcome.failures, outcome.held_out
+        self.leaderboard_, self.verdict_ = predictor.leaderboard, predictor.verdict
+        self.schema_, self.n_features_in_ = data.schema, len(data.schema.columns)
+        if is_frame(data.X) and all(isinstance(name, str) for name in column_names(data.X)):
+            self.feature_names_in_ = np.array(data.schema.names, dtype=object)
+        if self._for_classes:
+            self.classes_ = predictor.classes_
+        if len(predictor.classes) == 2:
+            self.threshold_ = (
+                0.5 if predictor.decision.threshold is None else predictor.decision.threshold
+            )
+        rows = np.random.default_rng(0).permutation(len(data.y))[:GLIMPSED_ROWS]
+        self._glimpse = (
+            take_rows(data.X, rows),
+            data.task.labels(data.y[rows]),
+            data.weights_of(rows),
+        )
+        return self
+
+    def _run(self, work: Callable[[Predictor], Any]) -> Any:
+        """Call the predictor within the thread budget."""
+        if "predictor_" not in vars(self):
+            check_is_fitted(self)
+        if self.n_jobs == -1:
+            return work(self.predictor_)
+        cores = core_budget(self.n_jobs)
+        token = thread_budget.set(cores)
+        try:
+            with _pools().limit(limits=cores) if cores < core_budget(-1) else nullcontext():
+                return work(self.predictor_)
+        finally:
+            thread_budget.reset(token)
+
+    def _accepted(self, X: Any) -> Any:
+        try:
+            return self.predictor_.schema.accept(X)
+        except ValueError as error:
+            raise ValueError(
+                str(error).replace("the model is", f"{type(self).__name__} is")
+            ) from None
+
+    def predict(self, X: Any) -> Array:
+        """A label or a value for each row."""
+        return self._run(lambda predictor: predictor.predict(self._accepted(X)))
+
+    def transform(self, X: Any) -> Any:
+        """The combiner's features: the kept members' outputs, and X too with `passthrough`."""
+        return self._run(lambda predictor: predictor.transform(self._accepted(X)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` gives."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    f"input_features should have length equal to {self.n_features_in_}"
+                )
+        return self.predictor_.get_feature_names_out(input_features)
+
+    def evaluate(
+        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Evaluation:
+        """The leaderboard and the verdict of the fitted model on new rows."""
+        options = (self.scoring, sample_weight, groups, time)
+        return self._run(lambda predictor: evaluate(predictor, new_rows(predictor, X, y, *options)))
+
+    def importance(self, X: Any, y: Any, *, sample_weight: Any = None) -> dict[str, float]:
+        """How much worse the score gets when each column is shuffled, largest first.
+
+        Give it rows that the model has not seen. The report shows the latest result.
+        """
+        rises = self._run(lambda p: importance(p, new_rows(p, X, y, self.scoring, sample_weight)))
+        self.predictor_.notes["importance"] = {"values": rises, "on_training_rows": False}
+        return rises
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a `.blend` file, which `blendwise.load` opens."""
+        check_is_fitted(self)
+        self.predictor_.save(path)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page about the model."""
+        from ..report.page import write_report
+
+        self.note_importance()
+        write_report(self.predictor_, path)
+
+    def note_importance(self) -> None:
+        """Measure importance for the report on a few training rows, unless it is known already."""
+        check_is_fitted(self)
+        if "importance" not in self.predictor_.notes and self._glimpse and len(self.schema_) <= 300:
+            X, y, weights = self._glimpse
+            rises = self._run(
+                lambda p: importance(p, new_rows(p, X, y, self.scoring, weights), 6000)
+            )
+            self.predictor_.notes["importance"] = {"values": rises, "on_training_rows": True}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, and with `deep` each member by name and its own as `name__param`."""
+        params = super().get_params(deep)
+        for name, member in named(self.estimators) if deep else ():
+            params.setdefault(name, member)
+            if hasattr(member, "get_params") and not isinstance(member, type):
+                params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, replace a member by its name, or set a member's own as `name__param`."""
+        self.estimators = params.pop("estimators", self.estimators)
+        pairs, own = named(self.estimators), self.get_params(deep=False)
+        if any(name in params and name not in own for name, _ in pairs):
+            self.estimators = [(name, params.pop(name, member)) for name, member in pairs]
+        return super().set_params(**params)
+
+    def __sklearn_clone__(self) -> Self:
+        """A client is shared and not copied, and prefit members stay fitted."""
+        bare = copy.copy(self)
+        bare.client, prefit = None, is_named(self.cv, "prefit")
+        bare.estimators = None if prefit else self.estimators
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin.client = self.client
+        if prefit:
+            twin.estimators = copy.deepcopy(self.estimators)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds neither a live client nor training rows."""
+        state = dict(super().__getstate__())
+        if not isinstance(self.client, str) and hasattr(self.client, "submit"):
+            state["client"] = None
+        if "_glimpse" in state:
+            state["_glimpse"] = None
+        return state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        members = [m for _, m in named(self.estimators) if not isinstance(m, str)]
+        inputs = [get_tags(m).input_tags for m in members if hasattr(m, "__sklearn_tags__")]
+        tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
+        tags.input_tags.sparse = all(each.sparse for each in inputs)
+        tags.input_tags.string = not members
+        return tags

@@ -1,0 +1,132 @@
+"""`BlendClassifier`."""
+
+from typing import Any
+
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from ..runtime.arrays import Array
+from .base import BaseBlend
+from .planning import is_named
+
+
+def _combiner_has(*methods: str) -> Any:
+    def check(blend: "BlendClassifier") -> bool:
+        choice = blend.final_estimator
+        if isinstance(choice, str | dict):
+            return not is_named(choice, "linear")
+        return any(hasattr(choice, method) for method in methods)
+
+    return available_if(check)
+
+
+class BlendClassifier(ClassifierMixin, BaseBlend):
+    """Several classifiers combined into one, by holdout blending or K-fold stacking.
+
+    Parameters
+    ----------
+    estimators : "default", "fast", "best" or list
+        A preset, or a list of (name, estimator) pairs, bare estimators and built-in members' names.
+    final_estimator : str, dict or estimator, default="auto"
+        The combiner: "auto", "greedy", "pool", "mean", "rank", "logistic", "linear", "tree",
+        a dict of fixed weights, or any estimator.
+    cv : "auto", float, int, splitter, list of index pairs or "prefit"
+        A float is a holdout's share (blending), and an int a number of folds (stacking).
+    refit : "auto" or bool
+        True refits the kept members on all rows. False averages their split models.
+    stack_method : "auto", "predict_proba", "decision_function" or "predict"
+        What your own members give an estimator as combiner. "auto" calibrates margins.
+    passthrough : bool, default=False
+        Give an estimator as combiner X as well.
+    drop_last_proba : bool, default=False
+        Give it K-1 probability columns for each member. Two classes always give one.
+    scoring : str or scorer, optional
+        Log loss by default.
+    threshold : "auto" or float
+        For two classes. "auto" is 0.5, or tuned when `scoring` judges labels.
+    pos_label : label, optional
+        The class that the threshold is for: by default the later in sorted order.
+    max_members : int, optional
+        The most members that the blend may keep.
+    time_limit : float, optional
+        Seconds for the whole fit.
+    n_jobs : int, default=-1
+        The threads to use in all. It overrides the members' own settings.
+    client : Dask client or str, optional
+        Fit the members on this cluster.
+    memory : path, optional
+        A folder in which finished fits are kept for reuse.
+    random_state : int, default=0
+        Seeds the splits, and members that have no seed of their own.
+    verbose : int, default=0
+        1 shows progress.
+
+    Attributes
+    ----------
+    leaderboard_, verdict_
+        Cross-fitted scores, and whether the blend beats the best member.
+    weights_, failures_ : dict
+        Each member's weight, and the reason for each that was left out.
+    held_out_
+        The `rows`, `y` and `predictions` that the combiner learned from.
+    estimators_, named_estimators_, final_estimator_, classes_, n_features_in_, feature_names_in_
+        As in scikit-learn's stacking. A pruned member is "drop".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> BlendClassifier("fast").fit(X, y).predict_proba(X[:2]).shape
+    (2, 3)
+    """
+
+    _for_classes = True
+
+    def __init__(
+        self,
+        estimators: Any = "default",
+        final_estimator: Any = "auto",
+        *,
+        cv: Any = "auto",
+        refit: bool | str = "auto",
+        stack_method: str = "auto",
+        passthrough: bool = False,
+        drop_last_proba: bool = False,
+        scoring: Any = None,
+        threshold: float | str = "auto",
+        pos_label: Any = None,
+        max_members: int | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = -1,
+        client: Any = None,
+        memory: Any = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.cv = cv
+        self.refit = refit
+        self.stack_method = stack_method
+        self.passthrough = passthrough
+        self.drop_last_proba = drop_last_proba
+        self.scoring = scoring
+        self.threshold = threshold
+        self.pos_label = pos_label
+        self.max_members = max_members
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.client = client
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @_combiner_has("predict_proba")
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities, with one column for each of `classes_`."""
+        return self._run(lambda predictor: predictor.predict_proba(self._accepted(X)))
+
+    @_combiner_has("predict_proba", "decision_function")
+    def decision_function(self, X: Any) -> Array:
+        """The second class's log odds, or centred log probabilities for more classes."""
+        return self._run(lambda predictor: predictor.decision_function(self._accepted(X)))

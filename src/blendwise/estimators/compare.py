@@ -1,0 +1,176 @@
+"""Each member, blending and stacking, scored on the same test rows."""
+
+import time as clock
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from html import escape
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ..combine.verdict import Judge, Scored
+from ..runtime.records import figure, html_table, text_table
+from ..runtime.schema import take_rows
+from ..splits.layout import Layout, as_groups, as_time
+from ..splits.plan import plan_splits
+from ..table.infer import as_table
+from ..task.metrics import part
+from ..task.target import as_target, as_weights, classification
+from .base import BaseBlend
+from .engine import Outcome, fit_blend
+from .evaluation import new_rows
+from .inputs import Given, as_seed, same_length
+from .planning import is_named
+
+HOLDOUT, FOLDS = 0.25, 5
+
+
+@dataclass(frozen=True)
+class Method:
+    """The shares are of the training rows: those that members, and the combiner, learned from."""
+
+    name: str
+    score: float
+    interval: tuple[float, float]
+    fit_time: float
+    member_share: float
+    combiner_share: float
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """`methods` are best first, and can be indexed by name. `advice` is one sentence."""
+
+    methods: tuple[Method, ...]
+    metric: str
+    test_rows: int
+    advice: str
+
+    def __iter__(self) -> Iterator[Method]:
+        return iter(self.methods)
+
+    def __len__(self) -> int:
+        return len(self.methods)
+
+    def __getitem__(self, name: str) -> Method:
+        return {method.name: method for method in self}[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def _cells(self) -> list[list[str]]:
+        rows = [["method", self.metric, "fit s", "members' rows", "combiner's rows"]]
+        for each in self:
+            shares = [
+                f"{share:.0%}" if share else ""
+                for share in (each.member_share, each.combiner_share)
+            ]
+            rows.append([each.name, figure(each.score), f"{each.fit_time:.2f}", *shares])
+        return rows
+
+    def __repr__(self) -> str:
+        return f"{text_table(self._cells())}\n\n{self.advice}"
+
+    def _repr_html_(self) -> str:
+        return f"{html_table(self._cells())}<p>{escape(self.advice)}</p>"
+
+
+def compare(
+    estimator: BaseBlend,
+    X: Any,
+    y: Any,
+    *,
+    test_size: float = 0.25,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
+) -> Comparison:
+    """Score each member, blending and stacking on the same test rows.
+
+    Parameters
+    ----------
+    estimator : BlendClassifier or BlendRegressor
+        Gives the members, the combiner and the metric. A float or an int as its `cv` sets the
+        holdout's share or the number of folds. It is not changed.
+    X, y, sample_weight, groups, time
+        As for `fit`.
+    test_size : float
+        The share of the rows that no method is fitted on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from blendwise import BlendClassifier
+    >>> result = compare(BlendClassifier(["linear", "knn"]), *load_wine(return_X_y=True))
+    >>> result["stacking"].combiner_share
+    1.0
+    """
+    if not isinstance(estimator, BaseBlend) or is_named(estimator.cv, "prefit"):
+        raise ValueError(
+            "compare needs a BlendClassifier or BlendRegressor whose members it can fit."
+        )
+    if not 0 < test_size < 1:
+        raise ValueError(f"test_size must lie between 0 and 1; got {test_size!r}.")
+    X, y = as_table(X), as_target(y)
+    rows, for_classes = same_length(X, y, "X", "y"), estimator._for_classes
+    extras = (as_weights(sample_weight, rows), as_groups(groups, rows), as_time(time, rows))
+    layout = Layout(rows, classification(y).encode(y) if for_classes else None, *extras[1:])
+    [outer] = plan_splits(
+        test_size, layout, as_seed(estimator.get_params()["random_state"]), X, y, None
+    )
+    train, test = (
+        (take_rows(X, side), y[side], *(part(each, side) for each in extras))
+        for side in (outer.train, outer.held_out)
+    )
+    holdout = estimator.cv if isinstance(estimator.cv, float) else HOLDOUT
+    folds = estimator.cv if isinstance(estimator.cv, Integral) else FOLDS
+
+    def fitted(**changes: Any) -> tuple[Outcome, float]:
+        started = clock.perf_counter()
+        outcome = fit_blend(clone(estimator).set_params(**changes), Given(*train), for_classes)
+        return outcome, clock.perf_counter() - started
+
+    singles = fitted(cv=holdout, refit=True, final_estimator="mean", max_members=None)[0]
+    blends = {
+        "blending": fitted(cv=holdout, refit=False),
+        "blending + refit": fitted(cv=holdout, refit=True),
+        "stacking": fitted(cv=folds),
+    }
+    tested = new_rows(blends["stacking"][0].predictor, *test[:2], estimator.scoring, *test[2:])
+    judge, judged = (
+        Judge(tested.metric, tested.y, tested.weights, tested.layout, 0),
+        tested.metric.judged,
+    )
+    scores, facts = {}, {}
+    for name, predictions in singles.predictor.member_predictions(tested.X).items():
+        scores[name] = judge(judged(predictions, singles.combined.member_decisions[name]))
+        facts[name] = (sum(fit.fit_time for fit in singles.final[name]), 1.0, 0.0)
+    for name, (outcome, seconds) in blends.items():
+        scores[name] = judge(judged(outcome.predictor.blend(tested.X), outcome.predictor.decision))
+        facts[name] = (seconds, *_shares(outcome))
+    methods = [
+        Method(n, scores[n].score, scores[n].interval, *facts[n]) for n in judge.ranked(scores)
+    ]
+    return Comparison(tuple(methods), tested.metric.name, len(tested.y), _advice(judge, scores))
+
+
+def _shares(outcome: Outcome) -> tuple[float, float]:
+    plan, rows = outcome.plan, len(outcome.plan.data.y)
+    seen = len(np.unique(np.concatenate([split.train for split in plan.splits])))
+    refitted = plan.refitted >= set(outcome.final)
+    return 1.0 if refitted else seen / rows, len(outcome.held_out.rows) / rows
+
+
+def _advice(judge: Judge, scores: dict[str, Scored]) -> str:
+    blending = judge.ranked({name: scores[name] for name in ("blending", "blending + refit")})[0]
+    gain = judge.gain(scores["stacking"], scores[blending])
+    low, high = gain.interval
+    advice = "The test rows cannot tell folds from a holdout"
+    if low > 0 or high < 0:
+        advice = "Use folds" if low > 0 else "Use a holdout"
+    return (
+        f"{advice}: on {len(judge.y):,} rows, stacking gains {figure(gain.score)} in "
+        f"{judge.metric.name} over {blending} (95% interval {figure(low)} to {figure(high)})."
+    )

@@ -1,0 +1,187 @@
+"""The whole fit: members on splits, the combiner and its verdict, refits, and the predictor."""
+
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from ..combine.crossfit import Combined, combine
+from ..combine.estimator import as_scoring
+from ..combine.recipes import as_estimator, recipe_for
+from ..combine.threshold import positive_class
+from ..members.base import Fit
+from ..runtime.predictor import Predictor, probabilities
+from ..splits.plan import Split
+from ..task.metrics import metric_for
+from ..training.cache import Cache
+from ..training.executors import Executor, Local, core_budget
+from ..training.job import Job
+from ..training.scheduler import OUT_OF_TIME, Scheduler
+from .assembly import as_sample, assemble
+from .first_level import HeldOut, Trained, gather, held_out_rows
+from .inputs import Given, as_seed, prepare, warn_of_giveaways, warn_of_rare_classes
+from .planning import Plan, is_named, make_plan
+from .roster import listed_members
+
+# The share of the members' time that combining and assembling them is expected to add.
+FINISHING_SHARE = 0.07
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`final` has, for each kept member, its refit alone or else its fits on the splits."""
+
+    predictor: Predictor
+    plan: Plan
+    combined: Combined
+    final: Mapping[str, Sequence[Fit]]
+    held_out: HeldOut
+    failures: dict[str, str]
+
+
+def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
+    """`settings` has the estimator's parameters as attributes."""
+    started, limit = time.perf_counter(), settings.time_limit
+    if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
+        raise ValueError(f"time_limit must be None or a number of seconds above 0; got {limit!r}.")
+    cores, prefit = core_budget(settings.n_jobs), is_named(settings.cv, "prefit")
+    members = listed_members(
+        settings.estimators,
+        settings.stack_method,
+        prefit,
+        for_classes,
+        settings.get_params(deep=False),
+    )
+    inputs = prepare(given, for_classes, members, as_seed(settings.random_state))
+    plan = make_plan(settings, inputs, members)
+    data, task = plan.data, plan.data.task
+    positive = positive_class(task, settings.threshold, settings.pos_label)
+    scoring = as_scoring(settings.scoring, as_estimator(settings.final_estimator, task), task)
+    metric = metric_for(scoring, task, positive)
+    recipe = recipe_for(
+        settings.final_estimator, task, list(plan.members), settings.max_members, data.seed
+    )
+    warn_of_rare_classes(data)
+    if not data.schema.needs_all:
+        warn_of_giveaways(data)
+
+    rows, deadline = held_out_rows(plan.splits), None if limit is None else started + limit
+    with _scheduler(settings, plan, cores) as scheduler:
+        trained = _train(plan, scheduler, deadline)
+        final: dict[str, Sequence[Fit]] = {}
+        while True:
+            trained = [each for each in trained if each.name not in scheduler.failures]
+            if not trained:
+                reasons = "".join(f"\n  {name}: {why}" for name, why in scheduler.failures.items())
+                raise ValueError(f"Every member failed.{reasons}")
+            sample, features = as_sample(settings, data, metric, trained, rows)
+            automatic = is_named(settings.final_estimator, "auto")
+            combined = combine(
+                sample, data.layout.take(rows), recipe, automatic, settings.threshold, data.seed
+            )
+            kept = [trained[i] for i in combined.combiner.members]
+            final |= _refit(
+                plan, [each for each in kept if each.name not in final], scheduler, deadline
+            )
+            # If a refit fails, the others are combined again without that member.
+            if not any(each.name in scheduler.failures for each in kept):
+                break
+        final = {each.name: final[each.name] for each in kept}
+        predictor = assemble(settings, plan, trained, final, features, combined)
+    for name, reason in scheduler.failures.items():
+        if not (plan.from_preset and reason == OUT_OF_TIME):
+            warnings.warn(f'Member "{name}" is left out: {reason}', stacklevel=3)
+    own = len(inputs.kept)
+    shown = {
+        e.name: probabilities(e.predictions) if task.n_classes else e.predictions[:, 0]
+        for e in trained
+    }
+    held_out = HeldOut(
+        inputs.kept[rows] if own == len(data.y) else rows - own, task.labels(data.y[rows]), shown
+    )
+    return Outcome(predictor, plan, combined, final, held_out, scheduler.failures)
+
+
+@contextmanager
+def _scheduler(settings: Any, plan: Plan, cores: int) -> Iterator[Scheduler]:
+    data, pools = plan.data, ThreadpoolController()
+    cache = None if settings.memory is None else Cache(settings.memory, data)
+    any_draws = any(learner.isolation == "random" for learner in plan.members.values())
+    executor: Executor
+    if settings.client is None:
+        executor = Local(data, cores, any_draws, pools)
+    else:
+        from ..training.cluster import Cluster
+
+        executor = Cluster(data, settings.client, any_draws)
+    # One BLAS thread for each job keeps to the budget, and makes results the same on any cores.
+    # Members change the warning filters from many threads, so those are put back afterwards.
+    with pools.limit(limits=1), warnings.catch_warnings(), _progress(settings.verbose) as progress:
+        try:
+            yield Scheduler(data, executor, cache, progress)
+        finally:
+            executor.close()
+
+
+def _progress(verbose: Any) -> Any:
+    return tqdm(total=0, desc="Fitting members", unit="fit", disable=not verbose, leave=False)
+
+
+def _train(plan: Plan, scheduler: Scheduler, deadline: float | None) -> list[Trained]:
+    jobs = {
+        name: [
+            Job(
+                name, learner, split, number, keep=name not in plan.refitted or deadline is not None
+            )
+            for number, split in enumerate(plan.splits)
+        ]
+        for name, learner in plan.members.items()
+    }
+    order = list(jobs)
+    if deadline is not None and not plan.from_preset:
+        order.sort(key=lambda name: scheduler.expected(jobs[name][0]))
+
+    def cutoff(fits: Mapping[Job, Fit]) -> float:
+        """The deadline, less the time that the finished members will still need."""
+        assert deadline is not None
+        seconds = {name: [fits[job].fit_time for job in jobs[name] if job in fits] for name in jobs}
+        refits = [1.2 * max(seconds[name], default=0) for name in plan.refitted]
+        work = sum(map(sum, seconds.values())) * FINISHING_SHARE + sum(refits)
+        return deadline - work / scheduler.executor.cores
+
+    everything = [job for name in order for job in jobs[name]]
+    fits = scheduler.run(everything, None if deadline is None else cutoff, needs_one=True)
+    for name in jobs:
+        if not all(job in fits for job in jobs[name]):
+            scheduler.failures.setdefault(name, OUT_OF_TIME)
+    return [
+        gather(name, learner, [fits[job] for job in jobs[name]], plan.splits, plan.data)
+        for name, learner in plan.members.items()
+        if name not in scheduler.failures
+    ]
+
+
+def _refit(
+    plan: Plan, kept: Sequence[Trained], scheduler: Scheduler, deadline: float | None
+) -> dict[str, Sequence[Fit]]:
+    """Each member's final fits. One that there was no time to refit keeps its split models."""
+    rows = np.arange(len(plan.data.y))
+    jobs = []
+    for each in kept:
+        if each.name in plan.refitted:
+            stops = [fit.rounds for fit in each.fits if fit.rounds is not None]
+            rounds = int(np.ceil(np.mean(stops))) if stops else None
+            jobs.append(
+                Job(each.name, each.learner, Split(rows, rows[:0]), len(plan.splits), rounds)
+            )
+    fits = scheduler.run(jobs, None if deadline is None else lambda _: deadline, needs_one=False)
+    return {each.name: each.fits for each in kept} | {
+        job.member: [fit] for job, fit in fits.items()
+    }

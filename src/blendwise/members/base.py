@@ -1,0 +1,124 @@
+"""What every member is given and gives back."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+from ..runtime.arrays import Array
+from ..runtime.schema import Schema
+from ..runtime.steps import Step
+from ..splits.layout import Layout
+from ..splits.plan import Split
+from ..task.metrics import part
+from ..task.target import Task
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The training table: as the user gave it in `X`, and as the schema encodes it in `matrix`."""
+
+    task: Task
+    schema: Schema
+    X: Any
+    matrix: Any
+    y: Array
+    weights: Array | None
+    layout: Layout
+    seed: int
+    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _locks: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something that many fits need, made once by whichever asks first."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._shared:
+                self._shared[key] = make()
+            return self._shared[key]
+
+    def weights_of(self, rows: Array) -> Array | None:
+        return part(self.weights, rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Data, tuple(getattr(self, each.name) for each in fields(self) if each.init)
+
+
+@dataclass(eq=False)
+class Clock:
+    """Tells a member that trains in rounds when to make do with what it has."""
+
+    seconds: float | None = None
+    cancelled: Callable[[], bool] = bool
+    started: float = field(default_factory=time.perf_counter)
+    rang: bool = False
+
+    def rings(self) -> bool:
+        late = self.seconds is not None and time.perf_counter() - self.started > self.seconds
+        self.rang = self.rang or late or self.cancelled()
+        return self.rang
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """One fit of one member. `rounds` is given to a refit, which has no rows to stop on."""
+
+    data: Data
+    split: Split
+    seed: int
+    threads: int = 1
+    rounds: int | None = None
+    clock: Clock = field(default_factory=Clock)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted model, its outputs for the held-out rows, and the rounds that it stopped at."""
+
+    model: Any
+    outputs: Array | None
+    rounds: int | None = None
+    fit_time: float = 0.0
+    predict_time: float = 0.0
+
+
+class Learner(ABC):
+    """How to fit one member."""
+
+    @property
+    def gives(self) -> Literal["predictions", "margins", "labels"]:
+        """Margins and labels are calibrated into predictions once all splits are done."""
+        return "predictions"
+
+    @property
+    def averages(self) -> bool:
+        """Whether averaging the fold models serves better than a refit."""
+        return True
+
+    @property
+    def threading(self) -> Literal["single", "own", "global"]:
+        """Whether it can use more threads, and whether their number is set for all its fits at once."""
+        return "single"
+
+    @property
+    def isolation(self) -> Literal["none", "unknown", "random"]:
+        """Why a process of its own may be needed: unknown code, or a global random generator."""
+        return "none"
+
+    def suited(self, data: Data) -> "Learner":
+        """The learner as it should be for this table."""
+        return self
+
+    @abstractmethod
+    def cost(self, data: Data, rows: int) -> float:
+        """Roughly the seconds that a fit takes. It only orders the work."""
+
+    @abstractmethod
+    def fit(self, work: Work) -> Fit: ...
+
+    @abstractmethod
+    def assemble(self, data: Data, models: Sequence[Any], rows: Array) -> Step:
+        """One step that averages the models, which together were fitted on `rows`."""

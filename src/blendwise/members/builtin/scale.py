@@ -1,0 +1,52 @@
+"""The scale on which a member learns the target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.arrays import Array, floats
+from ...runtime.steps import Affine, Apply, Clip, Step, chain
+from ..base import Data
+
+LEAST_SKEW = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """What to fit for each row, and the step from a model's raw scores to predictions.
+
+    With `logarithmic`, the targets are multiples of the mean and a score is their logarithm.
+    """
+
+    targets: Array
+    ending: Step
+    logarithmic: bool = False
+
+    def predict(self, scores: Array) -> Array:
+        return self.ending(floats(scores).reshape(len(scores), -1))
+
+
+def is_skewed(data: Data) -> bool:
+    """Whether the target is an amount with a long upper tail, whose effects tend to multiply."""
+    if data.task.n_classes or data.y.min() < 0:
+        return False
+    return bool(np.mean((data.y - data.y.mean()) ** 3) > LEAST_SKEW * data.y.std() ** 3)
+
+
+def scale_for(data: Data, logarithmic: bool = False) -> Scale:
+    return data.shared(
+        ("scale", logarithmic), lambda: _scale(data, logarithmic and is_skewed(data))
+    )
+
+
+def _scale(data: Data, logarithmic: bool) -> Scale:
+    if data.task.n_classes:
+        return Scale(data.task.perfect(data.y).astype(np.float32), data.task.inverse_link)
+    y = data.y[:, None]
+    mean, spread = float(y.mean()), float(y.std()) or 1.0
+    if logarithmic:
+        # An exponential must not run away on a strange row.
+        limit = Clip(-30.0, float(np.log(1.5 * y.max() / mean)))
+        ending = chain(limit, Apply("exp"), Affine(floats([mean]), np.zeros(1)))
+        return Scale((y / mean).astype(np.float32), ending, True)
+    return Scale(((y - mean) / spread).astype(np.float32), Affine(floats([spread]), floats([mean])))

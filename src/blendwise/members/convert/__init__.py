@@ -1,0 +1,1 @@
+"""Array forms of fitted estimators."""

@@ -1,0 +1,45 @@
+"""The second level: from members' outputs to the blend's prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, is_sparse
+from .schema import is_frame
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How probabilities become labels. With two classes, `threshold` is for class `positive`."""
+
+    threshold: float | None = None
+    positive: int = 1
+
+    def codes(self, predictions: Array) -> Array:
+        if predictions.shape[1] > 1:
+            return predictions.argmax(axis=1)
+        if self.threshold is None:
+            return (predictions[:, 0] > 0.5).astype(np.intp)
+        chosen = self.chances(predictions) >= self.threshold
+        return np.where(chosen, self.positive, 1 - self.positive)
+
+    def chances(self, predictions: Array) -> Array:
+        return predictions[:, 0] if self.positive else 1 - predictions[:, 0]
+
+
+def beside(features: Array, names: Sequence[str], X: Any) -> Any:
+    """The members' outputs and then the user's columns, as a frame if those are one."""
+    if is_frame(X):
+        import narwhals
+
+        labelled = X.rename(columns=str).reset_index(drop=True) if hasattr(X, "iloc") else X
+        frame = narwhals.from_native(labelled, eager_only=True)
+        outputs = narwhals.from_numpy(features, list(names), backend=frame.implementation)
+        return narwhals.concat([outputs, frame], how="horizontal").to_native()
+    if is_sparse(X):
+        from scipy import sparse
+
+        return sparse.hstack([features, X], format="csr")
+    return np.column_stack([features, X])

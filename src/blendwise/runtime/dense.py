@@ -1,0 +1,169 @@
+"""Models that are mostly matrix products: neural networks and kernel machines."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Array, Cube, Matrix, require
+from .steps import FUNCTIONS, Step, normalise
+
+# Intermediate results of this many numbers stay in the processor's cache.
+BLOCK = 131_072
+
+
+def _by_block(X: Array, work: "Network | KernelMachine", cells_per_row: int) -> Array:
+    rows = max(32, BLOCK // max(cells_per_row, 1))
+    if len(X) <= rows:
+        return work.block(X)
+    return np.concatenate([work.block(X[i : i + rows]) for i in range(0, len(X), rows)])
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Step):
+    """The mean output of several perceptrons of one shape, stacked along the first axis."""
+
+    weights: tuple[Cube, ...]
+    biases: tuple[Cube, ...]
+    activation: str
+
+    def __call__(self, X: Array) -> Array:
+        return _by_block(X, self, self.biases[0].size // 2)
+
+    def block(self, X: Array) -> Array:
+        for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if layer:
+                relu = self.activation == "relu"
+                X = np.maximum(X, 0, out=X) if relu else FUNCTIONS[self.activation](X)
+            X = X @ weights
+            X += biases
+        return X.sum(axis=0) / len(X)
+
+    def width(self, inputs: int) -> int:
+        require(self.activation in ("identity", "relu", "sigmoid", "tanh"), "unknown activation")
+        require(self.weights and len(self.weights[0]), "a network is empty")
+        for weights, biases in zip(self.weights, self.biases, strict=True):
+            outputs, copies = weights.shape[2], len(self.weights[0])
+            require(weights.shape == (copies, inputs, outputs), "a layer has the wrong size")
+            require(biases.shape == (copies, 1, outputs), "a bias has the wrong size")
+            inputs = outputs
+        return inputs
+
+
+def squared_distances(X: Array, points: Array, squared_norms: Array) -> Array:
+    """From each row to each column of `points`, by one matrix product."""
+    distances = (-2 * X) @ points
+    distances += squared_norms
+    distances += np.einsum("ij,ij->i", X, X)[:, None]
+    return distances
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMachine(Step):
+    """A weighted sum of a row's similarities to stored points, the columns of `points`."""
+
+    points: Matrix
+    weights: Matrix
+    kernel: str
+    gamma: float
+    offset: float = 0.0
+    degree: int = 1
+
+    def __call__(self, X: Array) -> Array:
+        return _by_block(X, self, len(self.weights))
+
+    def block(self, X: Array) -> Array:
+        return self.similarities(X) @ self.weights
+
+    def similarities(self, X: Array) -> Array:
+        if self.kernel in ("poly", "sigmoid"):
+            products = (self.gamma * X) @ self.points + self.offset
+            return np.tanh(products) if self.kernel == "sigmoid" else _power(products, self.degree)
+        distances = squared_distances(X, self.points, self._squared_norms + self.offset)
+        if self.kernel == "laplace":
+            # A small offset rounds the cusp, where a square root would magnify rounding errors.
+            np.sqrt(np.abs(distances, out=distances), out=distances)
+        distances *= -self.gamma
+        return np.exp(distances, out=distances)
+
+    @cached_property
+    def _squared_norms(self) -> Array:
+        return np.einsum("ij,ij->j", self.points, self.points)
+
+    def width(self, inputs: int) -> int:
+        require(self.kernel in ("rbf", "laplace", "poly", "sigmoid"), "unknown kernel")
+        require(0 <= self.degree <= 100, "a kernel's degree is out of range")
+        require(self.points.shape == (inputs, len(self.weights)), "points have the wrong size")
+        return self.weights.shape[1]
+
+
+def _power(X: Array, degree: int) -> Array:
+    """Repeated products, which are many times faster than `np.power`."""
+    result = np.ones_like(X)
+    for _ in range(degree):
+        result *= X
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling(Step):
+    """Class probabilities from the probability that the first of each pair of classes wins.
+
+    `iterated` is the second method of Wu, Lin and Weng (2004), stopped where libsvm stops it.
+    Otherwise it is the closed form of Price and others (1995).
+    """
+
+    classes: int
+    iterated: bool
+
+    def __call__(self, X: Array) -> Array:
+        first, second = np.triu_indices(self.classes, 1)
+        wins = np.zeros((len(X), self.classes, self.classes))
+        wins[:, first, second] = np.clip(X, 1e-7, 1 - 1e-7)
+        wins[:, second, first] = 1 - wins[:, first, second]
+        losses = wins.transpose(0, 2, 1)
+        if self.iterated:
+            return self._iterate(wins, losses)
+        odds_against = np.divide(losses, wins, out=np.ones_like(wins), where=wins > 0)
+        return normalise(1 / odds_against.sum(axis=2))
+
+    def _iterate(self, wins: Array, losses: Array) -> Array:
+        form = -wins * losses
+        every = np.arange(self.classes)
+        form[:, every, every] = (losses**2).sum(axis=2)
+        shares = np.full((len(wins), self.classes), 1 / self.classes)
+        for _ in range(max(100, self.classes)):
+            slope = np.einsum("nij,nj->ni", form, shares)
+            level = (slope * shares).sum(axis=1, keepdims=True)
+            open_rows = np.abs(slope - level).max(axis=1) >= 0.005 / self.classes
+            if not open_rows.any():
+                break
+            for k in every:
+                move = open_rows[:, None] * (level - slope[:, [k]]) / form[:, k, [k]]
+                level = (level + move * (move * form[:, k, [k]] + 2 * slope[:, [k]])) / (
+                    1 + move
+                ) ** 2
+                slope = (slope + move * form[:, k]) / (1 + move)
+                shares[:, [k]] += move
+                shares /= 1 + move
+        return shares
+
+    def width(self, inputs: int) -> int:
+        pairs = self.classes * (self.classes - 1) // 2
+        require(self.classes > 1 and inputs == pairs, "class pairs have the wrong size")
+        return self.classes
+
+
+@dataclass(frozen=True, eq=False)
+class Votes(Step):
+    """Each class's wins over the others, from pairs' margins, which also settle the ties."""
+
+    classes: int
+
+    def __call__(self, X: Array) -> Array:
+        first, second = (np.eye(self.classes)[side] for side in np.triu_indices(self.classes, 1))
+        total = X @ (first - second)
+        return (X >= 0) @ first + (X < 0) @ second + total / (3 * (np.abs(total) + 1))
+
+    def width(self, inputs: int) -> int:
+        return Coupling(self.classes, False).width(inputs)

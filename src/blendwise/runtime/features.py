@@ -1,0 +1,145 @@
+"""Feature steps. Training and prediction both run this code, so the two cannot drift apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array, Indices, KeyMatrix, Keys, Matrix, Vector, require, within
+from .steps import Step
+
+
+def _one_each(columns: Array, inputs: int, *parameters: Array) -> int:
+    require(within(columns, inputs), "a feature reads a column that does not exist")
+    require(all(len(each) == len(columns) for each in parameters), "a feature has the wrong size")
+    return len(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Impute(Step):
+    values: Vector
+
+    def __call__(self, X: Array) -> Array:
+        return np.where(np.isnan(X), self.values, X)
+
+    def width(self, inputs: int) -> int:
+        require(len(self.values) == inputs, "fill values have the wrong size")
+        return inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Standardise(Step):
+    centre: Vector
+    scale: Vector
+
+    def __call__(self, X: Array) -> Array:
+        return (X - self.centre) / self.scale
+
+    def width(self, inputs: int) -> int:
+        require(len(self.centre) == len(self.scale) == inputs, "a scale has the wrong size")
+        return inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Ramps(Step):
+    """Each output rises from 0 to 1 over a stretch of its column, and is `fill` in a gap."""
+
+    columns: Indices
+    start: Vector
+    slope: Vector
+    fill: Vector
+
+    def __call__(self, X: Array) -> Array:
+        out = X.take(self.columns, axis=1)
+        out -= self.start
+        out *= self.slope
+        np.minimum(np.maximum(out, 0, out=out), 1, out=out)
+        np.copyto(out, self.fill, where=np.isnan(out))
+        return out
+
+    def width(self, inputs: int) -> int:
+        return _one_each(self.columns, inputs, self.start, self.slope, self.fill)
+
+
+@dataclass(frozen=True, eq=False)
+class Squash(Step):
+    """Centre and scale, then bend outliers in by the inverse hyperbolic sine. A gap is 0."""
+
+    columns: Indices
+    centre: Vector
+    scale: Vector
+
+    def __call__(self, X: Array) -> Array:
+        out = X.take(self.columns, axis=1)
+        out -= self.centre
+        out *= self.scale
+        out[np.isnan(out)] = 0
+        np.minimum(np.maximum(out, -50, out=out), 50, out=out)
+        return 2 * np.arcsinh(out, out=out)
+
+    def width(self, inputs: int) -> int:
+        return _one_each(self.columns, inputs, self.centre, self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators(Step):
+    """1 where a column holds a given value. The value NaN marks the gaps."""
+
+    columns: Indices
+    values: Vector
+
+    def __call__(self, X: Array) -> Array:
+        chosen = X.take(self.columns, axis=1)
+        matches = (chosen == self.values) | (np.isnan(chosen) & np.isnan(self.values))
+        return matches.astype(np.float64)
+
+    def width(self, inputs: int) -> int:
+        return _one_each(self.columns, inputs, self.values)
+
+
+OPERATIONS = {"ratio": np.divide, "difference": np.subtract, "product": np.multiply, "sum": np.add}
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(Step):
+    operation: str
+    first: Indices
+    second: Indices
+
+    def __call__(self, X: Array) -> Array:
+        return OPERATIONS[self.operation](X.take(self.first, axis=1), X.take(self.second, axis=1))
+
+    def width(self, inputs: int) -> int:
+        require(self.operation in OPERATIONS, f"there is no operation {self.operation!r}")
+        return _one_each(self.first, inputs) and _one_each(self.second, inputs, self.first)
+
+
+def hash_rows(X: Array, multipliers: Array) -> Array:
+    """A 64-bit key for each row and each column of `multipliers`, whose zeros ignore a value."""
+    bits = np.where(np.isnan(X), -np.pi, X + 0.0).view(np.uint64)
+    # Whole numbers differ in their top bits alone, and products only carry bits upward.
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+    return (bits ^ (bits >> np.uint64(29))) @ multipliers
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Step):
+    """Stored values for combinations of columns' values, found by their hashes in `keys`.
+
+    The last row of `values` is for combinations that were never seen.
+    """
+
+    columns: Indices
+    multipliers: KeyMatrix
+    keys: Keys
+    values: Matrix
+
+    def __call__(self, X: Array) -> Array:
+        wanted = hash_rows(X.take(self.columns, axis=1), self.multipliers)
+        found = self.keys.searchsorted(wanted)
+        found[self.keys.take(found, mode="clip") != wanted] = len(self.keys)
+        return self.values.take(found, axis=0).reshape(len(X), -1)
+
+    def width(self, inputs: int) -> int:
+        _one_each(self.columns, inputs, self.multipliers)
+        require(len(self.values) == len(self.keys) + 1 > 1, "a lookup has the wrong size")
+        return self.multipliers.shape[1] * self.values.shape[1]

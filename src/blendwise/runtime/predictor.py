@@ -1,0 +1,244 @@
+"""The one prediction path, shared by fitted estimators and loaded models."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, require
+from .blend import Decision, beside
+from .intervals import Intervals
+from .records import Leaderboard, Verdict
+from .schema import Schema, count_rows, take_rows
+from .steps import Chain, Step, both_classes
+
+# Rows go through in blocks of about this many numbers, so that memory does not grow with them.
+BLOCK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """`step` gives the member's outputs, and `finish` makes predictions of them.
+
+    A prediction is a value, the second class's probability, or one probability for each of more
+    classes. Outputs differ from it only where `stack_method` asked for margins or labels.
+    """
+
+    name: str
+    step: Step
+    finish: Step = field(default_factory=Chain)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fitted blend that can only predict. `load` returns one.
+
+    `features` picks the combiner's features from the members' outputs. A combiner that
+    `takes_features` is given those, and any other is given the members' predictions.
+    `notes` is plain JSON for the report and the command line.
+    """
+
+    schema: Schema
+    members: tuple[Member, ...]
+    features: Step
+    feature_names: tuple[str, ...]
+    combiner: Step
+    takes_features: bool
+    passthrough: bool
+    classes: tuple[Any, ...]
+    class_dtype: str
+    gives: str
+    decision: Decision
+    intervals: Intervals | None
+    leaderboard: Leaderboard
+    verdict: Verdict
+    notes: dict[str, Any]
+
+    @property
+    def schema_(self) -> Schema:
+        return self.schema
+
+    @property
+    def leaderboard_(self) -> Leaderboard:
+        return self.leaderboard
+
+    @property
+    def verdict_(self) -> Verdict:
+        return self.verdict
+
+    @property
+    def weights_(self) -> dict[str, float]:
+        return {e.name: e.weight for e in self.leaderboard if e.weight is not None}
+
+    @cached_property
+    def classes_(self) -> Array:
+        self._offers("classes_", "probabilities", "margins", "labels")
+        return np.array(self.classes, dtype=self.class_dtype)
+
+    def predict(self, X: Any) -> Array:
+        """A label or a value for each row of a frame, an array, a dict or a list of dicts."""
+        return self.decide(self.blend(X))
+
+    @property
+    def predict_proba(self) -> Callable[[Any], Array]:
+        """Probabilities, with one column for each of `classes_`."""
+        self._offers("predict_proba", "probabilities")
+        return self._predict_proba
+
+    def _predict_proba(self, X: Any) -> Array:
+        return probabilities(self.blend(X))
+
+    @property
+    def decision_function(self) -> Callable[[Any], Array]:
+        """The second class's log odds, or centred log probabilities for more classes."""
+        self._offers("decision_function", "probabilities", "margins")
+        return self._decision_function
+
+    def _decision_function(self, X: Any) -> Array:
+        logs = np.log(np.maximum(probabilities(self.blend(X)), 1e-300))
+        if len(self.classes) == 2:
+            return logs[:, 1] - logs[:, 0]
+        return logs - logs.mean(axis=1, keepdims=True)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Lower and upper bounds that hold the true value for a share `coverage` of rows."""
+        if self.intervals is None:
+            raise ValueError("Prediction intervals are for regression; this model has classes.")
+        return self.intervals.around(self.predict(X), coverage)
+
+    def transform(self, X: Any) -> Any:
+        """The combiner's features: the kept members' outputs, and X too with `passthrough`."""
+        X = self.schema.accept(X)
+        features = self._by_block(X, len(self.feature_names), self._features)
+        if self.passthrough:
+            return beside(features, self.feature_names, self.schema.original(X))
+        return features
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
+        columns = self.schema.names if input_features is None else input_features
+        return np.array([*self.feature_names, *(columns if self.passthrough else ())], dtype=object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a `.blend` file."""
+        from .file import save
+
+        save(self, path)
+
+    def blend(self, X: Any) -> Array:
+        """The blend's predictions, laid out as a member's are."""
+        return self._by_block(self.schema.accept(X), self._width, self._blend)
+
+    def blend_matrix(self, matrix: Any) -> Array:
+        """The same from the schema's matrix, for a model that is not `foreign`."""
+        return self._by_block(matrix, self._width, lambda block: self._blend(None, block))
+
+    @property
+    def foreign(self) -> bool:
+        """Whether any estimator in it reads the user's rows, for want of an array form."""
+        return any(self._foreign) or (self.passthrough and self.combiner.foreign)
+
+    def decide(self, predictions: Array) -> Array:
+        if self.gives == "values":
+            return predictions[:, 0]
+        return self.classes_[self.decision.codes(predictions)]
+
+    def member_predictions(self, X: Any) -> dict[str, Array]:
+        def predictions(block: Any) -> Array:
+            return self._finished(self._outputs(block)[0])
+
+        members = len(self.members)
+        joined = self._by_block(self.schema.accept(X), self._width * members, predictions)
+        return {m.name: p for m, p in zip(self.members, np.hsplit(joined, members), strict=True)}
+
+    def _by_block(self, X: Any, width: int, work: Callable[[Any], Array]) -> Array:
+        rows = count_rows(X)
+        if rows == 0:
+            return np.empty((0, width))
+        size = self._block_rows
+        # Infinities and overflow are data here: steps clip them, or `_blend` refuses the result.
+        with np.errstate(all="ignore"):
+            if rows <= size:
+                return work(X)
+            starts = range(0, rows, size)
+            return np.concatenate([work(take_rows(X, slice(i, i + size))) for i in starts])
+
+    def _outputs(self, X: Any, matrix: Any = None) -> tuple[list[Array], Any]:
+        if matrix is None and not all(self._foreign):
+            matrix = self.schema.encode(X)
+        original = self.schema.original(X) if any(self._foreign) else None
+        pairs = zip(self.members, self._foreign, strict=True)
+        return [member.step(original if foreign else matrix) for member, foreign in pairs], matrix
+
+    def _finished(self, outputs: list[Array]) -> Array:
+        pairs = zip(self.members, outputs, strict=True)
+        return np.concatenate([member.finish(output) for member, output in pairs], axis=1)
+
+    def _features(self, X: Any) -> Array:
+        return self.features(np.concatenate(self._outputs(X)[0], axis=1))
+
+    def _blend(self, X: Any, matrix: Any = None) -> Array:
+        outputs, matrix = self._outputs(X, matrix)
+        if not self.takes_features:
+            inputs = self._finished(outputs)
+        else:
+            inputs = self.features(np.concatenate(outputs, axis=1))
+            if self.passthrough and self.combiner.foreign:
+                inputs = beside(inputs, self.feature_names, self.schema.original(X))
+            elif self.passthrough:
+                inputs = beside(inputs, (), self.schema.encode(X) if matrix is None else matrix)
+        predictions = self.combiner(inputs)
+        if not np.isfinite(predictions).all():
+            names = [
+                m.name
+                for m, o in zip(self.members, outputs, strict=True)
+                if not np.isfinite(o).all()
+            ]
+            raise ValueError(
+                f"{', '.join(names) or 'The combiner'} gave NaN or infinity for some rows."
+            )
+        return predictions
+
+    @cached_property
+    def _foreign(self) -> list[bool]:
+        return [member.step.foreign for member in self.members]
+
+    @cached_property
+    def _width(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    @cached_property
+    def _block_rows(self) -> int:
+        per_row = max(min(len(self.schema.owners), 4000), 2 * self._width**2, 256)
+        return max(BLOCK_CELLS // per_row, 64)
+
+    def _offers(self, name: str, *kinds: str) -> None:
+        if self.gives not in kinds:
+            raise AttributeError(f"This model has no {name}: its combiner gives {self.gives}.")
+
+    def check(self) -> None:
+        """Raise ValueError unless all steps are sound and fit together."""
+        kinds = ("probabilities", "margins", "labels") if self.classes else ("values",)
+        require(self.gives in kinds and len(self.classes) != 1, "the classes are inconsistent")
+        require(not self.classes or self.classes_.ndim == 1, "the classes are not a list")
+        require(self.members and self.decision.positive in (0, 1), "the blend is incomplete")
+        inputs, outputs = len(self.schema.owners), 0
+        for member in self.members:
+            width = member.step.width(inputs)
+            require(member.finish.width(width) == self._width, "a member has the wrong width")
+            outputs += width
+        features = self.features.width(outputs)
+        require(features == len(self.feature_names), "the features are misnamed")
+        given = features + self.passthrough * inputs
+        given = given if self.takes_features else self._width * len(self.members)
+        require(self.combiner.width(given) == self._width, "the combiner has the wrong width")
+
+    def __repr__(self) -> str:
+        members = ", ".join(member.name for member in self.members)
+        return f"Predictor(members: {members}; {len(self.schema)} columns)"
+
+
+def probabilities(predictions: Array) -> Array:
+    return both_classes(predictions) if predictions.shape[1] == 1 else predictions

@@ -1,0 +1,156 @@
+"""The leaderboard and the verdict, and how they print."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from html import escape
+from typing import Any, NamedTuple
+from unicodedata import east_asian_width
+
+BLEND = "blend"
+
+
+def figure(value: float | None) -> str:
+    """A number with about four digits that matter, and no exponent unless it is tiny."""
+    if value is None or math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}" if value else "0"
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column to the left and the others to the right."""
+
+    def size(text: str) -> int:
+        return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+    widths = [max(map(size, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for name, *cells in rows:
+        padded = [" " * (w - size(cell)) + cell for cell, w in zip(cells, widths[1:], strict=True)]
+        lines.append("  ".join([name + " " * (widths[0] - size(name)), *padded]).rstrip())
+    return "\n".join(lines)
+
+
+def html_table(rows: Sequence[Sequence[str]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(line("td", row) for row in rows[1:])
+    return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A member or the blend. `interval` is the score's 95% interval, and times are seconds."""
+
+    name: str
+    score: float
+    interval: tuple[float, float]
+    weight: float | None = None
+    fit_time: float | None = None
+    predict_time: float | None = None
+
+    def __getitem__(self, field: str) -> Any:
+        return asdict(self)[field]
+
+
+@dataclass(frozen=True, repr=False)
+class Leaderboard:
+    """One entry for each member and one named "blend", best first. Index by name or place."""
+
+    entries: tuple[Entry, ...]
+    metric: str
+    greater_is_better: bool
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __contains__(self, name: object) -> bool:
+        return any(name in (entry.name, entry) for entry in self.entries)
+
+    def __getitem__(self, key: int | str) -> Entry:
+        return {e.name: e for e in self.entries}[key] if isinstance(key, str) else self.entries[key]
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        return [asdict(entry) for entry in self.entries]
+
+    def _cells(self) -> list[tuple[str, ...]]:
+        columns = [
+            ["member", *(e.name for e in self)],
+            [self.metric, *(figure(e.score) for e in self)],
+        ]
+        for title, field in (
+            ("weight", "weight"),
+            ("fit s", "fit_time"),
+            ("predict s", "predict_time"),
+        ):
+            values = [getattr(entry, field) for entry in self]
+            if any(value is not None for value in values):
+                columns.append([title, *("" if v is None else f"{v:.3f}" for v in values)])
+        return list(zip(*columns, strict=True))
+
+    def __repr__(self) -> str:
+        return text_table(self._cells())
+
+    def _repr_html_(self) -> str:
+        return html_table(self._cells())
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """Whether the blend beats the best member: "better", "unclear" or "worse".
+
+    `gain` and its 95% `interval` are in the metric's units, and positive favours the blend.
+    `fell_back` means that the model is the best member alone. Without `skilled`, the blend did
+    not clearly beat always predicting the same thing.
+    """
+
+    outcome: str
+    best_member: str
+    blend_score: float
+    member_score: float
+    gain: float
+    interval: tuple[float, float]
+    fell_back: bool
+    metric: str
+    skilled: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        best = f"its best member, {self.best_member}"
+        opening = {
+            "better": f"The blend is better than {best}",
+            "worse": f"The blend is worse than {best}",
+        }.get(self.outcome, f"It is unclear whether the blend beats {best}")
+        if self.fell_back:
+            opening = f"Blending did not beat {self.best_member}, so the model is that member alone"
+        low, high = self.interval
+        spread = f"95% interval {figure(low)} to {figure(high)}"
+        if not math.isfinite(high - low):
+            spread = "too few rows for an interval"
+        doubt = "" if self.skilled else ", and it does not clearly beat a constant guess"
+        return (
+            f"{opening} ({self.metric} {figure(self.blend_score)} against "
+            f"{figure(self.member_score)}; gain {figure(self.gain)}, {spread}){doubt}."
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(str(self))}</p>"
+
+
+class Evaluation(NamedTuple):
+    """A fitted model's leaderboard and verdict on rows that it has not seen."""
+
+    leaderboard: Leaderboard
+    verdict: Verdict
+
+    def __repr__(self) -> str:
+        return f"{self.leaderboard}\n\n{self.verdict}"
+
+    def _repr_html_(self) -> str:
+        return self.leaderboard._repr_html_() + self.verdict._repr_html_()

@@ -1,0 +1,1 @@
+"""`cv`, groups and time, as (train, held-out) row positions."""

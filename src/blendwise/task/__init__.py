@@ -1,0 +1,1 @@
+"""What kind of target this is, and how it is scored."""

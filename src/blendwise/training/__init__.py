@@ -1,0 +1,1 @@
+"""Run member-by-split fits: order, time limit, failures and cache, on local cores or Dask."""

@@ -1,0 +1,68 @@
+"""One member on one split: the unit that is scheduled, cached and sent to workers."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from threadpoolctl import ThreadpoolController
+
+from ..members.base import Clock, Data, Fit, Learner, Work
+from ..runtime.kernels import thread_budget
+from ..splits.plan import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`number` is the split's place in the plan. Without `keep`, only the outputs come back."""
+
+    member: str
+    learner: Learner
+    split: Split
+    number: int
+    rounds: int | None = None
+    keep: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Done:
+    """A fit that was `cut_short` by the time limit is not the fit that the job describes."""
+
+    fit: Fit
+    cut_short: bool = False
+
+
+def run(
+    job: Job,
+    data: Data,
+    threads: int,
+    seconds: float | None,
+    pools: ThreadpoolController | None = None,
+    cancelled: Callable[[], bool] = bool,
+    config: dict[str, Any] | None = None,
+) -> Done:
+    """Fit in this thread. Without `pools`, this is a worker, which must limit BLAS itself."""
+    if pools is None:
+        pools = ThreadpoolController()
+        pools.limit(limits=1, user_api="blas")
+    seed = int(np.random.SeedSequence([data.seed, job.number]).generate_state(1)[0])
+    work = Work(data, job.split, seed, threads, job.rounds, Clock(seconds, cancelled))
+    thread_budget.set(threads)
+    # Weights are passed to pipelines by the last step's name, which routing would refuse.
+    settings = {**(config or {}), "enable_metadata_routing": False}
+    with config_context(**settings), pools.select(user_api="openmp").limit(limits=threads):
+        with np.errstate(all="ignore"):
+            fit = job.learner.fit(work)
+    if fit.outputs is not None:
+        if len(fit.outputs) != len(job.split.held_out):
+            raise ValueError(
+                f"it gave {len(fit.outputs)} predictions for {len(job.split.held_out)} rows"
+            )
+        if gaps := np.count_nonzero(~np.isfinite(fit.outputs).all(axis=1)):
+            raise ValueError(f"it predicted NaN or infinity for {gaps} held-out rows")
+    fit_time = time.perf_counter() - work.clock.started - fit.predict_time
+    return Done(
+        replace(fit, model=fit.model if job.keep else None, fit_time=fit_time), work.clock.rang
+    )

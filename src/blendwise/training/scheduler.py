@@ -1,0 +1,172 @@
+"""Keep the cores busy with jobs, within the time limit, and survive those that fail."""
+
+import queue
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from ..members.base import Data, Fit
+from .cache import Cache
+from .executors import Executor, WorkerDied
+from .job import Done, Job
+
+OUT_OF_TIME = "it did not finish within the time limit"
+TRIES = 3
+# Under a time limit, a member may use this share of the time that is left when it starts.
+MEMBER_SHARE = 0.5
+BAD_SETTING = re.compile(
+    r"Check failed: \(\w+\) [<>]|Unknown \w+ (type|function)|Parameter \w+ should be|Invalid Input:|"
+    r"for Parameter \w+|Invalid Parameter format|catboost/private/libs/options"
+)
+
+
+@dataclass(frozen=True)
+class _Running:
+    job: Job
+    threads: int
+    started: float
+
+
+class Scheduler:
+    """`failures` gathers, over all calls of `run`, why each member was left out."""
+
+    def __init__(self, data: Data, executor: Executor, cache: Cache | None, progress: Any) -> None:
+        self.data, self.executor, self.cache, self.progress = data, executor, cache, progress
+        self.failures: dict[str, str] = {}
+        self.most_at_once: int | None = None
+        self._pace: dict[str, float] = {}
+        self._tries: Counter[Job] = Counter()
+        self._costs: dict[Job, float] = {}
+        self._ends: dict[str, float] = {}
+        self._running: dict[Future[Done], _Running] = {}
+        self._finished: queue.SimpleQueue[Future[Done]] = queue.SimpleQueue()
+
+    def expected(self, job: Job) -> float:
+        """Seconds on one core: the member's own guess, corrected by its fits so far."""
+        if job not in self._costs:
+            self._costs[job] = job.learner.cost(self.data, len(job.split.train)) + 1e-4
+        return self._costs[job] * self._pace.get(job.member, 1.0)
+
+    def run(
+        self,
+        jobs: Sequence[Job],
+        deadline: Callable[[dict[Job, Fit]], float] | None,
+        needs_one: bool,
+    ) -> dict[Job, Fit]:
+        """The fits that finished. With a `deadline`, members start in the order given.
+
+        The deadline may depend on the fits so far. With `needs_one`, it waits for a whole member.
+        """
+        fits = {job: fit for job in jobs if self.cache and (fit := self.cache.get(job))}
+        pending = [job for job in jobs if job not in fits]
+        self._ends.clear()
+        self.progress.total = (self.progress.total or 0) + len(jobs)
+        self.progress.update(len(fits))
+        while True:
+            pending = [job for job in pending if job.member not in self.failures]
+            waiting = {job.member for job in jobs if job not in fits} - set(self.failures)
+            if not waiting:
+                return fits
+            left = None if deadline is None else deadline(fits) - time.perf_counter()
+            binding = not needs_one or bool(
+                {job.member for job in fits} - waiting - set(self.failures)
+            )
+            if left is not None and left <= 0 and binding:
+                self._running.clear()
+                self.executor.abandon()
+                return fits
+            self._start(pending, left)
+            if not self._running:
+                return fits
+            try:
+                # Short waits, so that Ctrl-C is heard on every platform.
+                future = self._finished.get(timeout=min(left, 0.5) if left and left > 0 else 0.5)
+            except queue.Empty:
+                continue
+            if future in self._running:
+                self._collect(future, fits, pending)
+
+    def _start(self, pending: list[Job], left: float | None) -> None:
+        cores = self.executor.cores
+        if left is None:
+            pending.sort(key=self.expected, reverse=True)
+        # Spare cores are shared out evenly when all start together.
+        even = max(1, cores // max(len(pending), 1)) if not self._running else 1
+        while pending and len(self._running) < (self.most_at_once or cores):
+            free = cores - sum(running.threads for running in self._running.values())
+            threads = self._threads(pending, free, even)
+            if not 0 < threads <= free:
+                return
+            job = pending.pop(0)
+            timed = self.expected(job) if job.member in self._pace else None
+            future = self.executor.submit(job, threads, self._allowance(job, pending, left), timed)
+            self._running[future] = _Running(job, threads, time.perf_counter())
+            future.add_done_callback(self._finished.put)
+
+    def _threads(self, pending: list[Job], free: int, even: int) -> int:
+        """How many cores the next job should wait for."""
+        job, cores = pending[0], self.executor.cores
+        if job.learner.threading == "single" or not self.executor.shares_cores:
+            return 1
+        now = time.perf_counter()
+        rests = [
+            self.expected(r.job) / r.threads - (now - r.started) for r in self._running.values()
+        ]
+        others = sum(map(self.expected, pending[1:])) + sum(max(rest, 0) for rest in rests)
+        own = self.expected(job)
+        # A job that would still be running long after all the others is worth all the cores.
+        if (
+            even == 1
+            and own > 0.2
+            and own > 1.6 * others / max(cores - 1, 1) + 2 * max(map(abs, rests), default=0)
+        ):
+            return cores
+        if job.learner.threading == "global":
+            return even if own > 0.2 or len(pending) > 1 or self._running else 1
+        return max(even, free // len(pending))
+
+    def _allowance(self, job: Job, pending: list[Job], left: float | None) -> float | None:
+        """The seconds after which a member that trains in rounds should make do."""
+        if left is None:
+            return None
+        now = time.perf_counter()
+        last = all(other.member == job.member for other in pending) or not len(job.split.held_out)
+        end = self._ends.setdefault(
+            job.member, now + max(left, 0) * (0.85 if last else MEMBER_SHARE)
+        )
+        turns = sum(other.member == job.member for other in pending) // self.executor.cores + 1
+        return max(end - now, 0) / turns
+
+    def _collect(self, future: Future[Done], fits: dict[Job, Fit], pending: list[Job]) -> None:
+        running = self._running.pop(future)
+        job, error = running.job, future.exception()
+        if error is None:
+            done = future.result()
+            # Half a refit is worse than the split models, which are whole.
+            if len(job.split.held_out) or not done.cut_short:
+                fits[job] = done.fit
+            seconds = (done.fit.fit_time + done.fit.predict_time) * running.threads
+            self._pace[job.member] = self._pace.get(job.member, 1.0) * seconds / self.expected(job)
+            if self.cache and not done.cut_short:
+                self.cache.put(job, done.fit)
+            self.progress.update()
+        elif isinstance(error, KeyboardInterrupt):
+            raise error
+        elif type(error).__name__ == "InvalidParameterError" or BAD_SETTING.search(str(error)):
+            kind = type(error) if isinstance(error, ValueError) else ValueError
+            raise kind(f'Member "{job.member}" has an invalid parameter. {error}') from error
+        elif isinstance(error, MemoryError | WorkerDied) and self._tries[job] + 1 < TRIES:
+            self._tries[job] += 1
+            self.most_at_once = (
+                max(1, (len(self._running) + 1) // 2) if self._tries[job] == 1 else 1
+            )
+            pending.insert(0, job)
+        elif isinstance(error, WorkerDied):
+            self.failures[job.member] = f"its worker process died {TRIES} times"
+            self.most_at_once = None
+        else:
+            self.failures.setdefault(job.member, f"{type(error).__name__}: {str(error).strip()}")
