@@ -1,0 +1,200 @@
+"""Write results piece by piece, in the format that the file's extension names."""
+
+import math
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from blendwise.runtime.atomic import replacing
+from blendwise.table import limits
+from blendwise.table.stored import as_text
+from blendwise.table.wording import listed
+
+StrPath = str | os.PathLike[str]
+
+EXCEL_ROWS = 1_048_575
+_EXCEL_COLUMNS = 16_384
+_EXCEL_CHARACTERS = 32_767
+_EXCEL_WHOLE_NUMBERS = 10**15
+
+_FORMULA_START = r"^\s*[-+=@]"
+# Signs alone, signed figures and single words cannot compute anything.
+_HARMLESS = r"^\s*([-+=@]+|[-+]\p{Sc}?[0-9., ]+([eE][-+]?[0-9]+)?[%\p{Sc}]?|[-+@]\p{L}+)\s*$"
+
+
+def check_output(path: StrPath, inputs: Iterable[StrPath | None] = (), table: bool = False) -> None:
+    """Refuse a path that cannot be written or that is one of `inputs`, before any work is done.
+
+    With `table`, the extension must also be one that `write_table` knows.
+    """
+    target = Path(path).resolve()
+    if target.exists():
+        if not target.is_file():
+            raise OSError(f"Cannot write {path}: it is a folder or a device, not a file.")
+        if any(given and os.path.exists(given) and target.samefile(given) for given in inputs):
+            raise ValueError(f"Cannot write {path}: it is also an input. Choose another name.")
+        if not os.access(target, os.W_OK):
+            raise PermissionError(f"Cannot write {path}: the file is read-only.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}.") from None
+    if table:
+        _writer(path)
+
+
+def write_table(pieces: pl.DataFrame | Iterable[pl.DataFrame], path: StrPath | None = None) -> int:
+    """Write frames that have the same columns as one table, and return the number of rows.
+
+    A file appears whole or not at all. Without `path`, CSV goes to standard output.
+    """
+    height = 0
+
+    def counting() -> Iterator[pl.DataFrame]:
+        nonlocal height
+        for piece in [pieces] if isinstance(pieces, pl.DataFrame) else pieces:
+            height += piece.height
+            yield piece
+
+    if path is None:
+        _print_csv(counting())
+    else:
+        write = _writer(path)
+        with replacing(path) as file:
+            write(counting(), file)
+    return height
+
+
+def _writer(path: StrPath) -> Callable[[Iterator[pl.DataFrame], BinaryIO], None]:
+    writers: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], None]] = {
+        ".csv": lambda pieces, file: file.writelines(map(str.encode, _csv(pieces, ","))),
+        ".tsv": lambda pieces, file: file.writelines(map(str.encode, _csv(pieces, "\t"))),
+        ".parquet": _write_parquet,
+        ".xlsx": _write_workbook,
+        ".json": _write_json,
+        ".jsonl": _write_json_lines,
+    }
+    aliases = {"": ".csv", ".txt": ".csv", ".pq": ".parquet", ".ndjson": ".jsonl"}
+    suffix = Path(path).suffix.lower()
+    if write := writers.get(aliases.get(suffix, suffix)):
+        return write
+    raise ValueError(f"Cannot write {path}: the extension must be one of {listed(writers)}.")
+
+
+def _print_csv(pieces: Iterator[pl.DataFrame]) -> None:
+    """In UTF-8 whatever the locale is, so that redirected output equals a written file."""
+    sys.stdout.flush()
+    binary = getattr(sys.stdout, "buffer", None)
+    for text in _csv(pieces, ","):
+        if binary:
+            binary.write(text.encode())
+        else:
+            sys.stdout.write(text)
+    sys.stdout.flush()
+
+
+def _csv(pieces: Iterator[pl.DataFrame], separator: str) -> Iterator[str]:
+    for index, piece in enumerate(pieces):
+        names = _defused(pl.Series(piece.columns, dtype=pl.String))
+        columns = [_defused(_flat(values)) for values in piece]
+        frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
+        yield frame.write_csv(include_header=index == 0, separator=separator)
+
+
+def _flat(values: pl.Series) -> pl.Series:
+    """Numbers and booleans as they are, and anything else as text."""
+    values = values.alias("")
+    return values if values.dtype.is_numeric() or values.dtype == pl.Boolean else as_text(values)
+
+
+def _defused(values: pl.Series) -> pl.Series:
+    """Text with an apostrophe before whatever a spreadsheet would run as a formula."""
+    if values.dtype != pl.String or not (starts := values.str.contains(_FORMULA_START)).any():
+        return values
+    return ("'" + values).zip_with(starts & ~values.str.contains(_HARMLESS), values)
+
+
+def _write_json_lines(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for piece in pieces:
+        file.write(_json_lines(piece).encode())
+
+
+def _json_lines(piece: pl.DataFrame) -> str:
+    columns = [as_text(values) if values.dtype == pl.Binary else values for values in piece]
+    return pl.DataFrame(columns).write_ndjson()
+
+
+def _write_json(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    file.write(b"[")
+    lead = "\n"
+    for piece in pieces:
+        if piece.height:
+            file.write((lead + _json_lines(piece).rstrip("\n").replace("\n", ",\n")).encode())
+            lead = ",\n"
+    file.write(b"\n]\n")
+
+
+def _write_parquet(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    """polars cannot append to a Parquet file, so pieces wait on disk and are then streamed."""
+    with tempfile.TemporaryDirectory() as folder:
+        parts = []
+        for index, piece in enumerate(pieces):
+            parts.append(Path(folder, f"{index}.parquet"))
+            piece.write_parquet(parts[-1], compression="lz4", statistics=False)
+        pl.scan_parquet(parts, glob=False).sink_parquet(file, row_group_size=65_536)
+
+
+def _write_workbook(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    from xlsxwriter import Workbook
+
+    first = next(pieces)
+    _check_excel(first.width, _EXCEL_COLUMNS, "columns")
+    # Rows are held back until all are known to fit: writing a million only to refuse is slow.
+    held, height = [], 0
+    for piece in chain([first], pieces):
+        height += piece.height
+        _check_excel(height, EXCEL_ROWS, "rows")
+        held.append(pl.DataFrame([_for_excel(values).alias(values.name) for values in piece]))
+    settings = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    with Workbook(file, settings | {"use_zip64": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, first.width - 1, 19)
+        rows = chain([first.columns], *(piece.iter_rows() for piece in held))
+        for row, values in enumerate(rows):
+            for column, value in enumerate(values):
+                _write_cell(sheet, row, column, value)
+
+
+def _check_excel(amount: int, limit: int, unit: str) -> None:
+    unit = f"{unit} that Excel holds. Write .csv or .parquet instead"
+    limits.check(amount, limit, unit, "The result")
+
+
+def _for_excel(values: pl.Series) -> pl.Series:
+    if values.dtype in (pl.Date, pl.Datetime) and not getattr(values.dtype, "time_zone", None):
+        return values
+    values = _flat(values)
+    if values.dtype == pl.String and values.count():
+        longest = values.str.len_chars().top_k(1).item()
+        _check_excel(longest, _EXCEL_CHARACTERS, "characters in a cell")
+    return values
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    """Text is never taken for a formula or a link, and long IDs keep their last digits."""
+    if value is None or value != value:
+        return
+    too_long = type(value) is int and abs(value) >= _EXCEL_WHOLE_NUMBERS
+    if isinstance(value, str) or too_long or value in (math.inf, -math.inf):
+        sheet.write_string(row, column, str(value))
+    else:
+        sheet.write(row, column, value)

@@ -1,0 +1,193 @@
+"""One small table, saved as people save it, reads as the clean file does."""
+
+import csv
+import io
+import json
+from datetime import datetime
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from blendwise.table import blocks
+from blendwise.table.options import ReadOptions
+from blendwise.table.pieces import read_pieces
+from blendwise.table.reading import read_table
+
+NAMES = ["id", "age", "income", "joined", "city"]
+ROWS = [
+    ["001", 31, 1234.5, datetime(2024, 1, 31), "Paris"],
+    ["002", 45, -20.25, datetime(2024, 2, 1), "Zürich"],
+    ["003", None, 1250000.0, datetime(2023, 12, 25), "Paris"],
+    ["004", 28, 0.75, None, None],
+    ["005", 52, 980.0, datetime(2022, 3, 4), "Paris"],
+    ["006", 39, 15.5, datetime(2021, 11, 9), "São Paulo"],
+]
+CLEAN = pl.DataFrame(ROWS, NAMES, orient="row")
+KINDS = {"id": "text", "age": "number", "income": "number", "joined": "date"}
+
+
+def text(separator=",", money=str, date="%Y-%m-%d", gap="", end="\n", quoting=csv.QUOTE_MINIMAL):
+    def cell(value):
+        if isinstance(value, datetime):
+            return value.strftime(date)
+        return gap if value is None else money(value) if isinstance(value, float) else value
+
+    file = io.StringIO()
+    writer = csv.writer(file, delimiter=separator, lineterminator=end, quoting=quoting)
+    writer.writerows([NAMES, *(map(cell, row) for row in ROWS)])
+    return file.getvalue()
+
+
+def grouped(group, decimal):
+    return lambda value: f"{value:,.2f}".translate({ord(","): group, ord("."): decimal})
+
+
+FORMS = {
+    "clean": text(),
+    "semicolons": text(";"),
+    "tabs": text("\t"),
+    "bars": text("|"),
+    "windows line ends": text(end="\r\n"),
+    "old mac line ends": text(end="\r"),
+    "doubled line ends": text(end="\r\r\n"),
+    "no last line end": text().rstrip(),
+    "all quoted": text(quoting=csv.QUOTE_ALL),
+    "spaces after commas": text().replace(",", ", "),
+    "spaces before quotes": text(quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "spaces around cells": text().replace(",", " , "),
+    "trailing separators": text(end=",\n"),
+    "separator hint": "sep=;\n" + text(";"),
+    "byte-order mark": text().encode("utf-8-sig"),
+    "utf-16": text("\t").encode("utf-16"),
+    "utf-16 without a mark": text().encode("utf-16-be"),
+    "windows encoding": text().encode("cp1252"),
+    "decomposed accents": text().replace("ü", "u\u0308"),
+    "decimal commas": text(";", grouped("", ",")),
+    "thousands points": text(";", grouped(".", ",")),
+    "thousands spaces": text(";", grouped("\xa0", ",")),
+    "thousands commas": text(",", grouped(",", ".")),
+    "thousands apostrophes": text(";", grouped("'", ".")),
+    "dollars": text(money=lambda v: f"${v:,.2f}" if v > 0 else f"(${-v:,.2f})"),
+    "euros": text(";", lambda v: grouped(".", ",")(v) + " €"),
+    "percent signs": text(money=lambda v: f"{v}%"),
+    "units": text(money=lambda v: f"{v} kg"),
+    "trailing minus": text(money=lambda v: f"{-v}-" if v < 0 else v),
+    "typographic minus": text().replace("-20.25", "−20.25"),
+    "exponents": text(money=lambda v: f"{v:E}"),
+    "title": "Customers, 2024\n\n" + text(),
+    "padded title": "Customers;;;;\n;;;;\n" + text(";") + ";;;;\n;;;;\n",
+    "comments": "# Exported on Monday\n# by the CRM\n" + text(),
+    "group names": ",Person,Money,Other,\n" + text(),
+    "units row": text().replace("city\n", "city\n,years,EUR,,\n"),
+    "total": text() + "Total,195,1252210.5,,\n",
+    "remark": text() + "\nSource: our CRM\n",
+    "empty lines": "\n\n" + text().replace("\n003", "\n  \n\n003") + "\n\n",
+    "short line": text().replace("0.75,,", "0.75"),
+    "letter case": text().replace("Paris", "PARIS", 1),
+    **{f"missing as {gap}": text(gap=gap) for gap in ("NA", "n/a", "?", "NULL", "#N/A", "nan")},
+    **{
+        f"dates as {date}": text(date=date)
+        for date in (
+            *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%y", "%Y/%m/%d", "%d %b %Y"),
+            *("%B %d, %Y", "%Y年%m月%d日", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"),
+            *("%Y-%m-%d 05:30:00+05:30", "%a, %d %b %Y 00:00:00 GMT"),
+        )
+    },
+}
+
+
+def assert_reads_clean(path):
+    table = read_table(path)
+    assert_frame_equal(table.frame, CLEAN)
+    expected = CLEAN.drop("city").cast({"age": pl.Float64})
+    for formats in (None, table.formats):
+        pieces = read_pieces(path, None, KINDS, formats)
+        assert_frame_equal(pl.concat(piece.frame for piece in pieces), expected)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_text_forms(form, save):
+    assert_reads_clean(save(FORMS[form]))
+
+
+def test_workbook_with_a_cover_sheet_a_title_and_a_margin(save_workbook):
+    rows = [
+        [],
+        [None, "Customers"],
+        [],
+        *([None, *row] for row in [NAMES, *ROWS[:2], [], *ROWS[2:]]),
+    ]
+    assert_reads_clean(save_workbook(About=[["Exported on Monday"]], Data=rows))
+
+
+def test_parquet_with_narrow_types(tmp_path):
+    narrow = CLEAN.cast({"age": pl.UInt8, "joined": pl.Date, "city": pl.Categorical})
+    narrow.write_parquet(tmp_path / "[a].parquet")
+    assert_reads_clean(tmp_path / "[a].parquet")
+
+
+@pytest.mark.parametrize("lines", [True, False])
+def test_json(lines, save):
+    records = [json.dumps(record, default=str) for record in CLEAN.to_dicts()]
+    assert_reads_clean(save("\n".join(records) if lines else f"[{','.join(records)}]", "t.json"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("gbk", ["城市", "北京", "上海"]),
+        ("cp1251", ["город", "Москва", "Казань"]),
+        ("cp932", ["都市", "とうきょう", "おおさか"]),
+        ("cp1252", ["t (°C)", "Crème", "Mañana"]),
+    ],
+)
+def test_encodings(encoding, words, save):
+    frame = read_table(save("n,{}\n1,{}\n2,{}\n".format(*words), encoding=encoding)).frame
+    assert frame[words[0]].to_list() == words[1:]
+
+
+quick = settings(
+    max_examples=60, derandomize=True, deadline=None, database=None,
+    suppress_health_check=list(HealthCheck),
+)  # fmt: skip
+
+
+@quick
+@given(
+    rows=st.lists(st.lists(st.text('ab0 ,;"\n#é', max_size=5), min_size=2, max_size=2), min_size=1),
+    separator=st.sampled_from(",;\t"),
+    block=st.sampled_from([1, 20, 1000]),
+)
+def test_any_cells_survive_any_block_size(rows, separator, block, save, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", block)
+    file = io.StringIO()
+    numbered = [[number, *row] for number, row in enumerate(rows)]
+    csv.writer(file, delimiter=separator).writerows([["n", "x", "y"], *numbered])
+    pieces = read_pieces(save(file.getvalue()), None, {"n": "number"}, keep=["x", "y"])
+    kept = pl.concat(piece.kept for piece in pieces).fill_null("")
+    assert list(map(list, kept.rows())) == rows
+
+
+@quick
+@given(
+    cents=st.lists(st.integers(-(10**12), 10**12), min_size=1, max_size=8),
+    marks=st.sampled_from([",.", ".,", " ,", "'."]),
+)
+def test_any_amount_in_any_convention(cents, marks, save):
+    lines = [f"a;{grouped(*marks)(value / 100)}\n" for value in cents]
+    frame = read_table(save("k;v\n" + "".join(lines))).frame
+    assert frame["v"].to_list() == [value / 100 for value in cents]
+
+
+@quick
+@given(content=st.binary(max_size=40) | st.text('a1,;".\n\r -{}[]', max_size=40))
+def test_any_bytes_give_a_table_or_a_message_that_names_the_file(content, save):
+    path = save(content)
+    try:
+        outcome = read_table(path, ReadOptions()).file
+    except ValueError as error:
+        outcome = str(error)
+    assert str(path) in outcome

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from blendwise.table.pairing import pair_files
+from blendwise.table.prediction_files import read_held_out, write_held_out
+from blendwise.table.reading import read_table
+
+BINARY = ["no", "yes"]
+EXPECTED = [[0.9, 0.1], [0.2, 0.8], [0.7, 0.3]]
+
+
+@pytest.fixture
+def truth(save):
+    return read_table(save("id,x,y\n01,5,no\n02,5,yes\n03,6,no\n04,7,\n", "truth.csv"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,p\n03,0.3\n01,0.1\n02,0.8\n",
+        "ID,y\n03,0.3\n01,0.1\n02,0.8\n04,0.5\n",
+        "id,proba_no\n01,0.9\n02,0.2\n03,0.7\n",
+        "id,yes,no\n01,0.1,0.9\n02,0.8,0.2\n03,0.3,0.7\n",
+        "id,prediction,proba_no,proba_yes\n01,no,0.9,0.1\n02,yes,0.2,0.8\n03,no,0.7,0.3\n",
+        ",id,fold,y,oof\n0,01,0,no,0.1\n1,02,1,yes,0.8\n2,03,0,no,0.3\n",
+        "p\n0.1\n0.8\n0.3\n",
+    ],
+)
+def test_forms_of_one_members_file(content, truth, save):
+    held_out = read_held_out([save(content, "a.csv")], truth, "y", BINARY)
+    assert held_out.rows.tolist() == [0, 1, 2]
+    assert list(held_out.predictions) == ["a"]
+    assert_allclose(held_out.predictions["a"], EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,p\n01,0.1\n02,0.8\n", 'missing 1 ID, such as "03"'),
+        ("id,p\n01,0.1\n02,0.8\n02,0.3\n", 'duplicate ID, such as "02"'),
+        ("id,p\n01,0.1\n02,0.8\n09,0.3\n", '"09", which .*truth.csv lacks'),
+        ("id,p\n01,0.1\n,0.8\n03,0.3\n", "row 2 .* has no ID"),
+        ("id,p\n01,0.1\n02,\n03,0.3\n", "missing or infinite prediction in 1 row"),
+        ("id,p\n01,-2.5\n02,0.8\n03,0.3\n", "does not hold probabilities"),
+        ("id,p\n01,no\n02,yes\n03,no\n", "must hold numbers"),
+        ("id,proba_no,proba_si\n01,0.5,0.5\n", "names none of the classes"),
+        ("p\n0.1\n0.8\n0.3\n", 'ID column "id" is missing'),
+        ("row,p\n0,0.1\n9,0.8\n", "from 0 to 3"),
+    ],
+)
+def test_faulty_files_are_refused(content, message, truth, save):
+    with pytest.raises(ValueError, match=message):
+        read_held_out([save(content, "a.csv")], truth, "y", BINARY, "id")
+
+
+def test_arrays(truth, tmp_path):
+    np.save(tmp_path / "a.npy", EXPECTED)
+    np.save(tmp_path / "b.npy", [0.9, 0.2, 0.7])
+    held_out = read_held_out(sorted(tmp_path.glob("*.npy")), truth, "y", BINARY, positive="no")
+    assert_allclose(list(held_out.predictions.values()), [EXPECTED, EXPECTED])
+    for array, message in [(np.array([{}]), "not a NumPy array"), (np.zeros(2), "has 2 rows")]:
+        np.save(tmp_path / "c.npy", array)
+        with pytest.raises(ValueError, match=message):
+            read_held_out([tmp_path / "c.npy"], truth, "y", BINARY)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+@pytest.mark.parametrize("id_column", ["id", None])
+@pytest.mark.parametrize("classes", [None, [0, 1], ["a:b", "c", "d"]])
+@pytest.mark.parametrize("rows", [[2, 0], [0, 1, 2]])
+def test_written_predictions_read_back(suffix, id_column, classes, rows, truth, tmp_path):
+    values = np.random.default_rng(0).dirichlet(np.ones(len(classes or "ab")), (2, 3))
+    values = values if classes else values[..., 0]
+    # A member may have the name of one of the table's columns.
+    predictions = {"gbm": values[0], "x": values[1]}
+    path, ids = tmp_path / f"oof.{suffix}", id_column and truth.written(id_column)
+    write_held_out(path, {k: v[rows] for k, v in predictions.items()}, np.array(rows), classes, ids)
+    held_out = read_held_out([path], truth, "y", classes, id_column)
+    assert held_out.rows.tolist() == sorted(rows)
+    assert list(held_out.predictions) == list(predictions)
+    assert_allclose(list(held_out.predictions.values()), values[:, sorted(rows)])
+
+
+def test_test_files_follow_their_members_and_join_by_id(truth, save):
+    held = [save("id,p\n01,1\n02,2\n03,3\n", name) for name in ("a.csv", "oof_b.csv")]
+    tests = [save("id,p\n8,80\n7,70\n", "test_b.csv"), save("id,q\n7,1\n8,2\n", "a_test.csv")]
+    held_out = read_held_out(held, truth, "y")
+    ids, predictions = held_out.read_test(pair_files(held, tests))
+    assert ids.to_list() == ["7", "8"]
+    assert {k: v.tolist() for k, v in predictions.items()} == {"a": [1, 2], "oof_b": [70, 80]}
+    save("id,p\n8,80\n", "test_b.csv")
+    with pytest.raises(ValueError, match='missing 1 ID, such as "7"'):
+        held_out.read_test(pair_files(held, tests))
+
+
+def test_files_of_one_name_pair_by_folder():
+    pairs = pair_files(["a/oof.csv", "b/oof.csv"], ["b/test.csv", "a/test.csv"])
+    assert pairs[Path("a/oof.csv")] == Path("a/test.csv")
+
+
+@pytest.mark.parametrize(
+    ("tests", "message"),
+    [
+        (["a_test.csv", "c_test.csv"], "belongs to b.csv"),
+        (["a_test.csv", "test_a.csv", "b_test.csv"], "belongs to a.csv"),
+        (["a_test.csv", "b_test.csv", "c_test.csv"], "No held-out file belongs to c_test.csv"),
+        (["a_test.csv", "a_test.csv"], "given twice"),
+    ],
+)
+def test_unclear_pairing_is_an_error(tests, message):
+    with pytest.raises(ValueError, match=message):
+        pair_files(["a.csv", "b.csv"], tests)
