@@ -1,0 +1,156 @@
+"""The figures and plots for a classifier, from the summary's `confusion` and `ranking`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.blend import Decision
+from .axes import Axis
+from .plot import Plot
+
+# Lift among fewer rows than this is mostly luck.
+LEAST_ROWS_FOR_LIFT = 20
+TOP_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+
+
+def ratio(part: float, whole: float) -> float:
+    return part / whole if whole else math.nan
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """`mistakes` are (actual, predicted, rows), commonest first."""
+
+    rows: list[float]
+    right: list[float]
+    mistakes: list[Any]
+    complete: bool
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Confusion":
+        return cls(stored["rows"], stored["right"], stored["mistakes"], stored["complete"])
+
+    @property
+    def accuracy(self) -> float:
+        return sum(self.right) / sum(self.rows)
+
+    @property
+    def commonest_share(self) -> float:
+        return max(self.rows) / sum(self.rows)
+
+    @cached_property
+    def matrix(self) -> list[list[float]]:
+        matrix = np.diag(np.array(self.right, dtype=float))
+        for actual, predicted, rows in self.mistakes:
+            matrix[actual, predicted] = rows
+        return matrix.tolist()
+
+
+class Cut(NamedTuple):
+    """The rows that are flagged from some point in the ranking upward."""
+
+    rows: float
+    share: float
+    precision: float
+    recall: float
+    false_alarms: float
+    lift: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    stored: Mapping[str, Any]
+    confusion: Confusion
+    decision: Decision
+
+    @property
+    def rows(self) -> float:
+        return sum(self.confusion.rows)
+
+    @property
+    def positives(self) -> float:
+        return self.confusion.rows[self.decision.positive]
+
+    @property
+    def base_rate(self) -> float:
+        return self.positives / self.rows
+
+    def _cut(self, positives: float, negatives: float) -> Cut:
+        rows = positives + negatives
+        precision = ratio(positives, rows)
+        recall = ratio(positives, self.positives)
+        false_alarms = ratio(negatives, self.rows - self.positives)
+        lift = ratio(precision, self.base_rate)
+        return Cut(rows, rows / self.rows, precision, recall, false_alarms, lift)
+
+    def _cuts(self, stored: Mapping[str, Any]) -> list[Cut]:
+        return list(map(self._cut, stored["positives"], stored["negatives"]))
+
+    @cached_property
+    def in_use(self) -> Cut:
+        matrix, positive = self.confusion.matrix, self.decision.positive
+        return self._cut(matrix[positive][positive], matrix[1 - positive][positive])
+
+    @property
+    def threshold(self) -> float:
+        return 0.5 if self.decision.threshold is None else self.decision.threshold
+
+    def thresholds(self) -> list[tuple[float, Cut]]:
+        stored = self.stored["thresholds"]
+        cuts = dict(zip(stored["chances"], self._cuts(stored), strict=True))
+        return sorted((cuts | {self.threshold: self.in_use}).items(), reverse=True)
+
+    def _top(self, share: float) -> Cut:
+        """Rows with equal chances are taken in no special order, so the curve is interpolated."""
+        curve, rows = self.stored["curve"], share * self.rows
+        flagged = np.add(curve["positives"], curve["negatives"])
+        found = float(np.interp(rows, [0, *flagged], [0, *curve["positives"]]))
+        return self._cut(found, rows - found)
+
+    def tops(self) -> list[Cut]:
+        return [self._top(s) for s in TOP_SHARES if s * self.rows >= LEAST_ROWS_FOR_LIFT]
+
+    def roc(self) -> Plot:
+        plot = Plot(_shares("Other rows flagged by mistake"), _shares("Positive rows found"))
+        plot.diagonal()
+        cuts = [self._cut(0, 0), *self._cuts(self.stored["curve"])]
+        plot.line([(cut.false_alarms, cut.recall) for cut in cuts], "curve")
+        plot.dot((self.in_use.false_alarms, self.in_use.recall), "dot chosen")
+        return plot
+
+    def lift(self) -> Plot:
+        first = min(math.ceil(100 * LEAST_ROWS_FOR_LIFT / self.rows), 50)
+        cuts = [self._top(hundredths / 100) for hundredths in range(first, 101)]
+        highest = max(1, *(cut.lift for cut in cuts))
+        lifts = Axis(0, 1.1 * highest, "Lift (times better than random)")
+        plot = Plot(_shares("Rows taken, likeliest first"), lifts)
+        plot.level(1)
+        plot.line([(cut.share, cut.lift) for cut in cuts], "curve")
+        return plot
+
+    def calibration(self) -> Plot:
+        stored = self.stored["calibration"]
+        points = list(zip(stored["predicted"], stored["actual"], strict=True))
+        ranges = list(map(_wilson, stored["actual"], stored["effective_rows"]))
+        top = min(1.25 * max(map(max, points)), 1) or 1
+        plot = Plot(_shares("Predicted chance", top), _shares("Share that was positive", top))
+        plot.diagonal()
+        for (predicted, actual), (low, high) in zip(points, ranges, strict=True):
+            plot.line([(predicted, low), (predicted, high)], "whisker")
+            plot.dot((predicted, actual))
+        return plot
+
+
+def _shares(title: str, top: float = 1) -> Axis:
+    return Axis(0, top, title, percent=True)
+
+
+def _wilson(share: float, rows: float) -> tuple[float, float]:
+    """A share's 95% interval, which stays sensible at shares of 0 and 1."""
+    pull = 1.96**2 / rows
+    half = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
+    return (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
