@@ -49,7 +49,9 @@ def lightgbm(X, y, task):
 def blendwise(X, y, task, **options):
     from blendwise import BlendClassifier, BlendRegressor
 
-    return fitted((BlendRegressor if task == "regression" else BlendClassifier)(**options), X, y, task)
+    return fitted(
+        (BlendRegressor if task == "regression" else BlendClassifier)(**options), X, y, task
+    )
 
 
 TOOLS = {

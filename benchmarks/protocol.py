@@ -1,6 +1,8 @@
 """The protocol that every benchmark shares: tables, the test split, losses and saved results."""
 
 import json
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -24,6 +26,15 @@ def split(folder, entry, seed=0):
     return train_test_split(X, y, test_size=0.25, random_state=seed, stratify=stratify)
 
 
+def numeric(folder, rows, test_rows=20_000):
+    """The folder's largest table as arrays of numbers, with a target of two classes."""
+    entry = max(tables(folder), key=lambda entry: entry["rows"])
+    X, _, y, _ = split(folder, entry)
+    X = X.select_dtypes("number")
+    X, y = X.fillna(X.median()).to_numpy(float), (y > y.median()).to_numpy(int)
+    return X[:rows], X[-test_rows:], y[:rows], y[-test_rows:]
+
+
 def loss(y, predictions, classes=None):
     """RMSE, or log loss when `classes` names the columns of `predictions`."""
     if classes is None:
@@ -45,6 +56,18 @@ def median_seconds(call, repeats):
     """The median time of `call`, after one call that warms it up."""
     call()
     return float(np.median([timed(call)[1] for _ in range(repeats)]))
+
+
+def run_measured(command, folder):
+    """A command's seconds and peak megabytes. A small launcher keeps this process's out of it."""
+    launcher = (
+        "import resource, subprocess, sys\n"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True)\n"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    arguments = [sys.executable, "-S", "-c", launcher, *map(str, command)]
+    peak, seconds = timed(lambda: subprocess.check_output(arguments, cwd=folder))
+    return seconds, float(peak)
 
 
 def geometric_mean(values):

@@ -11,7 +11,7 @@ from ..runtime.schema import listed
 from ..runtime.steps import Affine, Mix, Quantiles, Ranks, Step, average, chain
 from ..task.metrics import metric_for
 from .greedy import greedy_weights
-from .pool import fit_calibration, fit_pool
+from .pool import INTERCEPT_PRECISION, SUM_PRECISION, fit_calibration, fit_pool
 from .sample import Combiner, Sample
 
 # How strongly the pool's weights are drawn to their prior: a precision for each member.
@@ -131,6 +131,11 @@ def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Step, Arra
     task = sample.task
     precision = POOL_PRECISION * len(prior)
     weights, intercepts = fit_pool(task, scores, sample.y, sample.shares, prior, precision)
+    spread = float(np.mean(intercepts**2)) if task.n_classes else 0.0
+    if spread * INTERCEPT_PRECISION > 2:
+        # Intercepts this far from zero are a real shift, which the usual prior would half undo.
+        rows = (sample.y, sample.shares)
+        weights, intercepts = fit_pool(task, scores, *rows, prior, precision, SUM_PRECISION, 1 / spread)
     shift = Affine(np.ones(task.width), intercepts)
     return chain(task.link, Mix(weights), shift, task.inverse_link), weights
 

@@ -102,15 +102,15 @@ class Judge:
             outcome = "better" if skilled and not fell_back and len(members) > 1 else outcome
         elif all(gain.interval[1] < -tiny for gain in gains):
             outcome = "worse"
-        gain, name = gains[0], self.metric.name
         return Verdict(
-            outcome,
-            best,
-            blend.score,
-            rival.score,
-            gain.score,
-            gain.interval,
-            fell_back,
-            name,
-            skilled,
+            outcome=outcome,
+            best_member=best,
+            blend_score=blend.score,
+            member_score=rival.score,
+            gain=gains[0].score,
+            interval=gains[0].interval,
+            fell_back=fell_back,
+            metric=self.metric.name,
+            skilled=skilled,
+            steady=rival.score == members[best].score,
         )

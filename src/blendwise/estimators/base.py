@@ -223,7 +223,9 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         members = [m for _, m in named(self.estimators) if not isinstance(m, str)]
         inputs = [get_tags(m).input_tags for m in members if hasattr(m, "__sklearn_tags__")]
-        tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
-        tags.input_tags.sparse = all(each.sparse for each in inputs)
+        # A member that refuses gaps is left out, so one that takes them is enough.
+        built_in = len(members) < max(len(named(self.estimators)), 1)
+        tags.input_tags.allow_nan = built_in or any(each.allow_nan for each in inputs)
+        tags.input_tags.sparse = built_in or any(each.sparse for each in inputs)
         tags.input_tags.string = not members
         return tags

@@ -105,7 +105,8 @@ class Verdict:
 
     `gain` and its 95% `interval` are in the metric's units, and positive favours the blend.
     `fell_back` means that the model is the best member alone. Without `skilled`, the blend did
-    not clearly beat always predicting the same thing.
+    not clearly beat always predicting the same thing. Without `steady`, the parts of the rows
+    disagreed on the best member, so `member_score` is not that one member's score.
     """
 
     outcome: str
@@ -117,6 +118,7 @@ class Verdict:
     fell_back: bool
     metric: str
     skilled: bool
+    steady: bool
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -134,9 +136,10 @@ class Verdict:
         if not math.isfinite(high - low):
             spread = "too few rows for an interval"
         doubt = "" if self.skilled else ", and it does not clearly beat a constant guess"
+        rival = "" if self.steady else " for picking one member without hindsight"
         return (
             f"{opening} ({self.metric} {figure(self.blend_score)} against "
-            f"{figure(self.member_score)}; gain {figure(self.gain)}, {spread}){doubt}."
+            f"{figure(self.member_score)}{rival}; gain {figure(self.gain)}, {spread}){doubt}."
         )
 
     def _repr_html_(self) -> str:

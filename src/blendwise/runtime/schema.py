@@ -98,7 +98,7 @@ class Schema(Mapping[str, Column]):
 
     def accept(self, X: Any) -> Any:
         """A frame, a list of dicts, an array or a sparse matrix that can be sliced by rows."""
-        if isinstance(X, Mapping):
+        if isinstance(X, Mapping) and not is_sparse(X):
             values = [X[name] for name in self._needed if name in X]
             if values and isinstance(values[0], list | tuple | np.ndarray):
                 return [dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)]

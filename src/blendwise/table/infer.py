@@ -23,14 +23,15 @@ ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
 def as_table(X: Any) -> Any:
     """A pandas or polars frame, a CSR matrix, a 2-D array, or a 1-D array of texts."""
+    X = X.tocsr() if is_sparse(X) else X
     if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
         import polars
 
         return polars.DataFrame(X, infer_schema_length=None, strict=False)
     if is_frame(X) and not type(X).__module__.startswith("polars") and not hasattr(X, "iloc"):
         X = X.to_pandas()
-    if not is_frame(X):
-        X = X.tocsr() if is_sparse(X) else as_array(X)
+    if not is_frame(X) and not is_sparse(X):
+        X = as_array(X)
     if len(X.shape) == 1 and len(X) and all(isinstance(value, str) for value in X):
         return X
     if len(X.shape) != 2:

@@ -39,8 +39,9 @@ class Boosting(Learner):
     pace: float = 1.0
     size: float = 1.0
     column_share: float = 0.5
-    leaf_rows: float = 1.0
-    penalty: float = 1.0
+    leaf_rows: float = 0.4
+    depth: int = -1
+    penalty: float = 0.3
     random_cuts: bool = False
     crossing: bool = False
     native: bool = True
@@ -81,6 +82,7 @@ class Boosting(Learner):
             "min_data_in_bin": 1 if rows < 1000 else 3,
             "min_data_per_group": int(np.clip(rows // 100, 5, 100)),
             "metric": "None",
+            "max_depth": self.depth,
             "seed": work.seed % 2**31,
             "num_threads": work.threads,
             "deterministic": True,
@@ -132,7 +134,7 @@ class Boosting(Learner):
         )
         booster = lightgbm.Booster(settings, rows)
         if len(held_out):
-            booster.add_valid(rows.create_valid(held_out, labels[work.split.held_out]), "held_out")
+            booster.add_valid(rows.create_valid(held_out, labels[work.split.held_out], params=rows.get_params()), "held_out")
         return booster
 
     def _search(self, work: Work, scale: Scale) -> tuple[list[Pair], list[Cross]]:

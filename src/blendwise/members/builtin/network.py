@@ -28,17 +28,18 @@ class Perceptron(Learner):
     depth: int = 2
     dropout: float = 0.1
     rate: float = 0.02
-    decay: float = 0.05
+    decay: float = 0.1
     effort: float = 1.0
     logarithmic: bool = True
-    muon: bool = True
-    ema: float = 2.0
+    muon: int = 2
+    ema: float = 3.0
     batch: float = 1.0
     patience: int = 6
-    gate: float = 0.0
+    gate: float = 1.0
     smoothing: float = 0.0
-    adam: float = 0.003
+    adam: float = 0.015
     noise: float = 0.0
+    last: float = 1.0
 
     def view(self, data: Data) -> View:
         return smooth(data, self.ramps)
@@ -129,9 +130,10 @@ class _Trainer:
         self.batches = self._batches(batch)
         # Drawing random numbers costs more than the layers do, so masks are windows on one pool.
         pool = self.rng.random(2 * batch * plan.width + 4096, F)
-        self.masks = (pool >= plan.dropout) / F(1 - plan.dropout)
+        dropout = plan.dropout if data.task.n_classes else 0.0
+        self.masks = (pool >= dropout) / F(1 - dropout)
         self.steps, self.memory = 0, plan.ema * steps
-        self.first = min(1.0, (X.shape[1] / energy)) ** 0.5
+        self.gate = plan.gate * np.clip(smooth(data).matrix.shape[1] / 30, 0.25, 2.5) / data.task.width**0.4 * min(1, (10_000 / len(data.y)) ** 0.25)
 
     def _batches(self, size: int) -> Iterator[Array]:
         while True:
@@ -196,12 +198,14 @@ class _Trainer:
                 np.multiply(
                     _orthogonal(ahead), F(plan.rate * warm * gain), out=self.moves[layer][0]
                 )
-        self.values *= F(1 - plan.decay * 0.02)
+        self.values[: -(self.sizes[-2] + 1) * self.sizes[-1]] *= F(1 - plan.decay * 0.02)
+        if plan.last != 1:
+            self.moves[-1][0][:] *= F(plan.last)
         self.values -= self.move
         if plan.gate:
             first = self.layers[0][0]
             norms = np.sqrt(np.einsum("ij,ij->i", first, first))[:, None]
-            first *= np.maximum(1 - F(plan.gate * 0.01) / (norms + F(1e-6)), F(0.5))
+            first *= np.maximum(1 - F(self.gate * 0.01) / (norms + F(1e-6)), F(0.5))
         share = F(max(1 / self.memory, 2 / (self.steps + 1)))
         np.subtract(self.values, self.mean, out=self.move)
         self.move *= share

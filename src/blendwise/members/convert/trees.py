@@ -133,7 +133,8 @@ def _leaves(
     every: Callable[[str], Array], header: Any, leaves: Array, slot: Array
 ) -> tuple[Array, Array]:
     """The leaves' values and the base. Fills in the leaves' slots."""
-    width, base = int(header("leaf_vector_shape")[1]), floats(header("base_scores"))
+    # treelite's fields are views of its own memory, which goes when its model does.
+    width, base = int(header("leaf_vector_shape")[1]), floats(header("base_scores")).copy()
     values = (
         every("leaf_vector").reshape(-1, width) if width > 1 else every("leaf_value")[leaves, None]
     )
