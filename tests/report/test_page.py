@@ -121,7 +121,9 @@ def test_test_rows_give_the_verdict_and_the_first_leaderboard(models, page):
         ],
         "verdict": verdict.to_dict() | {"interval": [None, None], "sentence": ""},
     }
-    markup = page(predictor, notes={"test": test})
+    fell_back = replace(verdict, fell_back=True)
+    assert "This verdict is from" not in page(predictor, notes={"test": test}, verdict=fell_back)
+    markup = page(predictor, notes={"test": test}, verdict=replace(verdict, outcome="unclear"))
     assert {row[1] for row in table(markup, "leaderboard")} == {"123.0 too few rows"}
     for said in ("predicts better than the blend", "the 77 test rows", "held out in training"):
         assert said in words(markup)
