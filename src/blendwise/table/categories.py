@@ -19,10 +19,10 @@ class Tidied:
     keeps_na: bool
 
 
-def tidy(values: pl.Series, na: Sequence[str], keeps_na: bool) -> pl.Series:
-    """Stripped text with nulls for missing values. `keeps_na` makes "NA" a value."""
+def tidy(values: pl.Series, na: Sequence[str], not_missing: Collection[str]) -> pl.Series:
+    """Stripped text with nulls for missing values. Words in `not_missing` stay values."""
     words = _normalised(values)
-    spellings = IN_TEXT - {"NA"} if keeps_na else IN_TEXT
+    spellings = IN_TEXT.difference(not_missing)
     return words.set(words.is_in([*spellings, *na]).fill_null(False), None)
 
 
@@ -38,7 +38,7 @@ def tidy_training(values: pl.Series, na: Sequence[str], merge_case: bool) -> Tid
     written = values.unique().drop_nulls()
     words = _normalised(written)
     keeps_na = "NA" not in na and _is_na_a_code(words)
-    tidied = tidy(words, na, keeps_na)
+    tidied = tidy(words, na, ["NA"] if keeps_na else [])
     notes = []
     if (gaps := tidied.is_null() & (words != "")).any():
         count = int(values.is_in(written.filter(gaps).implode()).sum())

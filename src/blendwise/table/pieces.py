@@ -88,7 +88,7 @@ class Pieces:
         options, trained = self._conventions.options, self._conventions.trained_column(name)
         kind = self._kinds[name]
         if kind == "text":
-            return tidy(as_text(values), options.na, trained.get("keeps_na", False))
+            return tidy(as_text(values), options.na, trained.get("not_missing", ()))
         if kind == "date":
             pattern = options.date_format or trained.get("date_format")
             return self._dates(name, values, pattern)
@@ -171,10 +171,16 @@ def read_pieces(
     keep : iterable of str
         Columns to pass on exactly as written.
     """
-    options, formats = options or ReadOptions(), formats or {}
+    return Pieces(open_new_rows(path, options or ReadOptions(), formats or {}), kinds, keep)
+
+
+def open_new_rows(
+    path: str | os.PathLike[str], options: ReadOptions, formats: Mapping[str, Any]
+) -> Conventions:
+    """The first half of `read_pieces`, for choosing columns by the names that the file has."""
     options = replace(options, na=(*options.na, *formats.get("na", ())))
     source = open_source(path, options, formats.get("encoding"))
-    return Pieces(Conventions(source, options, formats), kinds, keep)
+    return Conventions(source, options, formats)
 
 
 def _headers(kinds: Mapping[str, str], source: Source) -> dict[str, str]:

@@ -202,6 +202,14 @@ def read_held_out(
     return HeldOutFiles(rows, predictions, notes, origins, reader)
 
 
+def has_class_columns(path: StrPath, classes: Sequence[Any], options: ReadOptions) -> bool:
+    """Whether a file holds probabilities of these classes, rather than values."""
+    if Path(path).suffix.lower() == ".npy":
+        return _load_array(Path(path)).shape[1] == len(classes)
+    members = group_columns(open_source(path, options).names, classes, str(path))
+    return any(None not in columns for columns in members.values())
+
+
 def _shared_id(paths: list[Path], truth: Table, target: str, options: ReadOptions) -> str | None:
     """A column of distinct values that the files share with the truth.
 

@@ -122,7 +122,7 @@ def _examined(cells: stored.Cells, options: ReadOptions, keep_text: bool) -> _Co
     if not keep_text and (content := guess(cells, options, notes)):
         return _Column(cells, content, notes)
     tidied = tidy_training(stored.as_text(values), options.na, merge_case=not keep_text)
-    format = {"keeps_na": True} if tidied.keeps_na else {}
+    format = {"not_missing": ["NA"]} if tidied.keeps_na else {}
     return _Column(cells, tidied.values, notes + tidied.notes, format)
 
 

@@ -51,10 +51,14 @@ def check_output(path: StrPath, inputs: Iterable[StrPath | None] = (), table: bo
         _writer(path)
 
 
-def write_table(pieces: pl.DataFrame | Iterable[pl.DataFrame], path: StrPath | None = None) -> int:
+def write_table(
+    pieces: pl.DataFrame | Iterable[pl.DataFrame],
+    path: StrPath | None = None,
+    print_json: bool = False,
+) -> int:
     """Write frames that have the same columns as one table, and return the number of rows.
 
-    A file appears whole or not at all. Without `path`, CSV goes to standard output.
+    A file appears whole or not at all. Without `path`, CSV or JSON goes to standard output.
     """
     height = 0
 
@@ -65,7 +69,7 @@ def write_table(pieces: pl.DataFrame | Iterable[pl.DataFrame], path: StrPath | N
             yield piece
 
     if path is None:
-        _print_csv(counting())
+        _print(_json(counting()) if print_json else _csv(counting(), ","))
     else:
         write = _writer(path)
         with replacing(path) as file:
@@ -79,7 +83,7 @@ def _writer(path: StrPath) -> Callable[[Iterator[pl.DataFrame], BinaryIO], None]
         ".tsv": lambda pieces, file: file.writelines(map(str.encode, _csv(pieces, "\t"))),
         ".parquet": _write_parquet,
         ".xlsx": _write_workbook,
-        ".json": _write_json,
+        ".json": lambda pieces, file: file.writelines(map(str.encode, _json(pieces))),
         ".jsonl": _write_json_lines,
     }
     aliases = {"": ".csv", ".txt": ".csv", ".pq": ".parquet", ".ndjson": ".jsonl"}
@@ -89,11 +93,11 @@ def _writer(path: StrPath) -> Callable[[Iterator[pl.DataFrame], BinaryIO], None]
     raise ValueError(f"Cannot write {path}: the extension must be one of {listed(writers)}.")
 
 
-def _print_csv(pieces: Iterator[pl.DataFrame]) -> None:
+def _print(texts: Iterator[str]) -> None:
     """In UTF-8 whatever the locale is, so that redirected output equals a written file."""
     sys.stdout.flush()
     binary = getattr(sys.stdout, "buffer", None)
-    for text in _csv(pieces, ","):
+    for text in texts:
         if binary:
             binary.write(text.encode())
         else:
@@ -132,14 +136,14 @@ def _json_lines(piece: pl.DataFrame) -> str:
     return pl.DataFrame(columns).write_ndjson()
 
 
-def _write_json(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    file.write(b"[")
-    lead = "\n"
+def _json(pieces: Iterator[pl.DataFrame]) -> Iterator[str]:
+    """Nothing comes before the first piece, so that an early error leaves the output empty."""
+    opened = False
     for piece in pieces:
         if piece.height:
-            file.write((lead + _json_lines(piece).rstrip("\n").replace("\n", ",\n")).encode())
-            lead = ",\n"
-    file.write(b"\n]\n")
+            yield (",\n" if opened else "[\n") + _json_lines(piece).rstrip().replace("\n", ",\n")
+            opened = True
+    yield "\n]\n" if opened else "[\n]\n"
 
 
 def _write_parquet(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
