@@ -1,0 +1,135 @@
+"""`blendwise combine`."""
+
+from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..combine.predictions import PredictionBlend, blend_predictions
+from ..runtime.records import Evaluation
+from ..table.options import ReadOptions
+from ..table.pairing import pair_files
+from ..table.prediction_files import HeldOutFiles, has_class_columns, read_held_out
+from ..table.wording import counted
+from ..table.writing import write_table
+from .console import aside, show, tell
+from .files import check_outputs, read_options
+from .labelled import labelled_rows
+from .origin import Origin
+from .results import class_columns, prediction_table, scores, scores_text
+from .settings import combining
+from .target import Target, read_target
+from .training_table import Columns, read_columns
+from .understood import task_line
+
+
+def run(args: Namespace) -> None:
+    if args.out and not args.apply:
+        raise ValueError("--out is for blended test predictions. Name their files with --apply.")
+    check_outputs([*args.files, args.truth, *args.apply], table=args.out)
+    pairs = pair_files(args.files, args.apply) if args.apply else {}
+    truth = read_columns(args.truth, args)
+    target = _target(truth, args)
+    settings = combining(args, target)
+    held_out = _read_held_out(truth, target, args)
+    ids, tests = held_out.read_test(pairs) if pairs else (None, {})
+
+    everything = labelled_rows(truth.table.frame, [], Origin(truth.origin.target), args.truth)
+    rows = labelled_rows(truth.table.frame, [], truth.origin, args.truth, held_out.rows)
+    y = target.y[everything.positions.searchsorted(held_out.rows)]
+    notes = [*truth.table.notes, *rows.notes, *held_out.notes]
+    blend = blend_predictions(held_out.predictions, y, task=target.kind, **settings, **rows.extras)
+    tell(notes)
+
+    results = _results(blend, target, len(y), pairs) | {"notes": notes, "out": args.out}
+    text = _text(blend, target, len(y), pairs)
+    _deliver(_blended(blend, tests, ids, target) if pairs else None, results, text, args)
+
+
+def _target(truth: Columns, args: Namespace) -> Target:
+    """A few whole numbers may be classes or a quantity, and the predictions show which."""
+    table, name = truth.table, truth.table.find(args.target)
+    rows = labelled_rows(table.frame, [], Origin(name), table.file)
+    target = read_target(table, name, rows.y, rows.positions, args.task)
+    if args.task or target.task.kind != "multiclass" or rows.y.dtype.kind not in "if":
+        return target
+    if has_class_columns(args.files[0], target.classes or [], _plain(read_options(args))):
+        return replace(target, reason="because the predictions have a column for each class")
+    target = read_target(table, name, rows.y, rows.positions, "regression")
+    return replace(target, reason="because the predictions have no column for each class")
+
+
+def _plain(options: ReadOptions) -> ReadOptions:
+    return replace(options, sheet=None, header_row=None, no_header=False, encoding=None)
+
+
+def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFiles:
+    """Programs write prediction files, so these seldom share the layout of the truth's file."""
+    classes = target.classes
+    positive = classes[target.code(args.positive)] if classes and args.positive else None
+
+    def read(options: ReadOptions) -> HeldOutFiles:
+        files, table = args.files, truth.table
+        return read_held_out(
+            files, table, args.target, classes, args.id, positive=positive, options=options
+        )
+
+    options = read_options(args)
+    try:
+        return read(_plain(options))
+    except ValueError:
+        if options != _plain(options):
+            with suppress(ValueError):
+                return read(options)
+        raise
+
+
+def _blended(
+    blend: PredictionBlend, tests: Mapping[str, Any], ids: pl.Series | None, target: Target
+) -> pl.DataFrame:
+    columns = {"prediction": blend.predict(tests)}
+    if blend.classes_ is not None:
+        chances = blend.predict_proba(tests) if hasattr(blend, "predict_proba") else None
+        classes = blend.classes_.tolist()
+        columns = class_columns(columns["prediction"], chances, classes, target.labels)
+    return prediction_table([] if ids is None else [ids], columns)
+
+
+def _results(
+    blend: PredictionBlend, target: Target, rows: int, pairs: Mapping[Path, Path]
+) -> dict[str, Any]:
+    return {
+        "task": target.kind,
+        "classes": target.classes,
+        "rows": rows,
+        "pairs": {str(held_out): str(test) for held_out, test in pairs.items()},
+        **scores(Evaluation(blend.leaderboard_, blend.verdict_)),
+        "weights": blend.weights_,
+        "flags": blend.flags_,
+    }
+
+
+def _text(blend: PredictionBlend, target: Target, rows: int, pairs: Mapping[Path, Path]) -> str:
+    paired = [f"Paired {held_out} with {test}." for held_out, test in pairs.items()]
+    evaluation = Evaluation(blend.leaderboard_, blend.verdict_)
+    table = scores_text(evaluation, counted(rows, "held-out row"))
+    return "\n".join([task_line(target), *paired, "", table])
+
+
+def _deliver(
+    blended: pl.DataFrame | None, results: dict[str, Any], text: str, args: Namespace
+) -> None:
+    if blended is None:
+        show(results, text, args.json)
+    elif args.out:
+        height = write_table(blended, args.out)
+        show(results, f"{text}\n\nWrote {counted(height, 'row')} to {args.out}.", args.json)
+    elif args.json:
+        show(results | {"predictions": blended.to_dicts()}, text, as_json=True)
+    else:  # Standard output is the CSV file, so the scores go beside it.
+        aside(text)
+        write_table(blended)

@@ -1,0 +1,43 @@
+"""From the arguments to the files and columns that they name."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from ..runtime.file import load
+from ..runtime.predictor import Predictor
+from ..table.names import find_column, match_columns
+from ..table.opening import check_input
+from ..table.options import ReadOptions
+from ..table.source import Source
+from ..table.writing import check_output
+
+
+def read_options(args: Namespace) -> ReadOptions:
+    return ReadOptions(**{each.name: getattr(args, each.name) for each in fields(ReadOptions)})
+
+
+def open_model(args: Namespace) -> Predictor:
+    check_input(Path(args.model))
+    return load(args.model, trusted=args.trust)
+
+
+def check_outputs(
+    inputs: Sequence[str | None], files: Sequence[str | None] = (), table: str | None = None
+) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
+    places = set()
+    for path in (path for path in (*files, table) if path is not None):
+        check_output(path, inputs, table=path == table)
+        if (place := Path(path).resolve()) in places:
+            raise ValueError(f"Cannot write {path} twice. Give each output its own name.")
+        places.add(place)
+
+
+def named_columns(given: Iterable[str], source: Source) -> list[str]:
+    """The columns that a repeated option names. "a,b" is two, unless a column has that name."""
+    names: list[str] = []
+    for text in given:
+        names += [text] if match_columns([text], source.names, source.file) else text.split(",")
+    return list(dict.fromkeys(find_column(name, source.names, source.file) for name in names))

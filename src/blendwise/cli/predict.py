@@ -1,0 +1,48 @@
+"""`blendwise predict`. It imports only the runtime and the readers, so that it starts quickly."""
+
+from argparse import Namespace
+from typing import Any
+
+from ..runtime.predictor import Predictor, probabilities
+from ..table.wording import counted
+from ..table.writing import write_table
+from .console import aside, show, tell
+from .files import check_outputs, named_columns, open_model, read_options
+from .new_rows import NewRows, id_like
+from .origin import Origin
+from .results import class_columns, prediction_table
+
+
+def run(args: Namespace) -> None:
+    check_outputs([args.model, args.table], table=args.out)
+    model = open_model(args)
+    if args.interval and model.intervals is None:
+        raise ValueError(f"--interval is for regression, and {args.model} predicts classes.")
+    origin = Origin.of(model)
+    rows = NewRows(args.table, read_options(args), model.schema, origin)
+    id_column = rows.find(origin.id or id_like(model.schema))
+    keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
+    tables = (
+        prediction_table(
+            piece.kept.get_columns(), _predicted(model, piece.frame, origin, args.interval)
+        )
+        for piece in rows.read({}, keep)
+    )
+    height = write_table(tables, args.out, print_json=args.json)
+    tell(rows.notes)
+    if args.out and args.json:
+        show({"out": args.out, "rows": height, **rows.problems}, "", as_json=True)
+    elif args.out:
+        aside(f"Wrote {counted(height, 'row')} to {args.out}.")
+
+
+def _predicted(model: Predictor, X: Any, origin: Origin, coverage: float | None) -> dict[str, Any]:
+    blend = model.blend(X)
+    predicted = model.decide(blend)
+    if model.classes:
+        chances = probabilities(blend) if model.gives == "probabilities" else None
+        return class_columns(predicted, chances, model.classes, origin.labels)
+    if not (coverage and model.intervals):
+        return {"prediction": predicted}
+    lower, upper = model.intervals.around(predicted, coverage).T
+    return {"prediction": predicted, "lower": lower, "upper": upper}

@@ -1,0 +1,47 @@
+"""Predictions and scores, laid out for the user."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from ..runtime.arrays import Array
+from ..runtime.records import Evaluation
+from ..table.wording import quoted
+
+
+def class_columns(
+    predicted: Array, chances: Array | None, classes: Sequence[Any], labels: Sequence[str] | None
+) -> dict[str, Any]:
+    """`prediction`, and `proba_<class>` if there are `chances`. `labels` respell the classes."""
+    prediction = pl.Series(predicted.tolist(), dtype=pl.Series(classes).dtype)
+    if labels:
+        prediction = prediction.replace_strict(classes, labels, return_dtype=pl.String)
+    names = [f"proba_{label}" for label in labels or classes]
+    by_class = {} if chances is None else dict(zip(names, chances.T, strict=True))
+    return {"prediction": prediction, **by_class}
+
+
+def prediction_table(kept: Sequence[pl.Series], columns: Mapping[str, Any]) -> pl.DataFrame:
+    for series in kept:
+        if series.name in columns:
+            raise ValueError(
+                f"Column {quoted(series.name)} cannot be copied to the output, which has its own "
+                "column of that name. Rename it in the file."
+            )
+    return pl.DataFrame({**{series.name: series for series in kept}, **columns})
+
+
+def scores(evaluation: Evaluation) -> dict[str, Any]:
+    leaderboard, verdict = evaluation
+    return {
+        "metric": leaderboard.metric,
+        "greater_is_better": leaderboard.greater_is_better,
+        "leaderboard": leaderboard.to_dicts(),
+        "verdict": {**verdict.to_dict(), "sentence": str(verdict)},
+    }
+
+
+def scores_text(evaluation: Evaluation, rows: str) -> str:
+    direction = "higher" if evaluation.leaderboard.greater_is_better else "lower"
+    return f"Scores on {rows} ({direction} is better)\n\n{evaluation}"
