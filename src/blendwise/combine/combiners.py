@@ -135,7 +135,9 @@ def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Step, Arra
     if spread * INTERCEPT_PRECISION > 2:
         # Intercepts this far from zero are a real shift, which the usual prior would half undo.
         rows = (sample.y, sample.shares)
-        weights, intercepts = fit_pool(task, scores, *rows, prior, precision, SUM_PRECISION, 1 / spread)
+        weights, intercepts = fit_pool(
+            task, scores, *rows, prior, precision, SUM_PRECISION, 1 / spread
+        )
     shift = Affine(np.ones(task.width), intercepts)
     return chain(task.link, Mix(weights), shift, task.inverse_link), weights
 

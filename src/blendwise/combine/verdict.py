@@ -113,4 +113,5 @@ class Judge:
             metric=self.metric.name,
             skilled=skilled,
             steady=rival.score == members[best].score,
+            members=len(members),
         )

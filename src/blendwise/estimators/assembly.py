@@ -1,4 +1,4 @@
-"""Lay out the combiner's features, and put the fitted parts together as one predictor."""
+"""Put the fitted parts together as one predictor."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,44 +7,15 @@ import numpy as np
 
 from ..combine.conformal import fit_intervals
 from ..combine.crossfit import Combined
-from ..combine.sample import Sample
 from ..members.base import Data, Fit
 from ..members.convert.forms import compiled
 from ..report.summary import summarise
-from ..runtime.arrays import Array, floats, is_sparse
+from ..runtime.arrays import floats, is_sparse
 from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND
-from ..runtime.schema import take_rows
 from ..runtime.steps import Step, select
-from ..task.metrics import Metric
 from .first_level import Trained
 from .planning import Plan
-
-
-def as_sample(
-    settings: Any, data: Data, metric: Metric, trained: Sequence[Trained], rows: Array
-) -> tuple[Sample, dict[str, list[str]]]:
-    """The combiner's rows, and the names of the features that each member gives it."""
-    names = {each.name: _feature_names(each, data, settings.drop_last_proba) for each in trained}
-    sample = Sample(
-        metric=metric,
-        names=list(names),
-        predictions=[each.predictions for each in trained],
-        all_y=data.y[rows],
-        all_weights=data.weights_of(rows),
-        features=[each.outputs[:, : len(names[each.name])] for each in trained],
-        feature_names=list(names.values()),
-        passthrough=take_rows(data.X, rows) if settings.passthrough else None,
-    )
-    return sample, names
-
-
-def _feature_names(member: Trained, data: Data, drop_last: bool) -> list[str]:
-    if data.task.classes is None or member.outputs.shape[1] == 1:
-        taken = member.name in data.schema.names
-        return [f"{member.name}_prediction" if taken else member.name]
-    classes = data.task.classes[:-1] if drop_last and not member.stacks_raw else data.task.classes
-    return [f"{member.name}_{label}" for label in classes]
 
 
 def assemble(
@@ -52,11 +23,11 @@ def assemble(
     plan: Plan,
     trained: Sequence[Trained],
     final: Mapping[str, Sequence[Fit]],
-    feature_names: Mapping[str, list[str]],
     combined: Combined,
 ) -> Predictor:
     data, task, combiner, scored = plan.data, plan.data.task, combined.combiner, combined.scored
     seen = np.unique(np.concatenate([split.train for split in plan.splits]))
+    feature_names = dict(zip(scored.names, scored.feature_names, strict=True))
     members, columns, start = [], [], 0
     for each in (trained[i] for i in combiner.members):
         fits = final[each.name]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -18,20 +17,16 @@ from ..combine.recipes import as_estimator, recipe_for
 from ..combine.threshold import positive_class
 from ..members.base import Fit
 from ..runtime.predictor import Predictor, probabilities
-from ..splits.plan import Split
 from ..task.metrics import metric_for
 from ..training.cache import Cache
 from ..training.executors import Executor, Local, core_budget
-from ..training.job import Job
 from ..training.scheduler import OUT_OF_TIME, Scheduler
-from .assembly import as_sample, assemble
-from .first_level import HeldOut, Trained, gather, held_out_rows
+from .assembly import assemble
+from .first_level import HeldOut, as_sample, held_out_rows
 from .inputs import Given, as_seed, prepare, warn_of_giveaways, warn_of_rare_classes
 from .planning import Plan, is_named, make_plan
 from .roster import listed_members
-
-# The share of the members' time that combining and assembling them is expected to add.
-FINISHING_SHARE = 0.07
+from .rounds import refit, train
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,27 +69,29 @@ def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
 
     rows, deadline = held_out_rows(plan.splits), None if limit is None else started + limit
     with _scheduler(settings, plan, cores) as scheduler:
-        trained = _train(plan, scheduler, deadline)
+        trained = train(plan, scheduler, deadline)
         final: dict[str, Sequence[Fit]] = {}
         while True:
             trained = [each for each in trained if each.name not in scheduler.failures]
             if not trained:
                 reasons = "".join(f"\n  {name}: {why}" for name, why in scheduler.failures.items())
                 raise ValueError(f"Every member failed.{reasons}")
-            sample, features = as_sample(settings, data, metric, trained, rows)
+            sample = as_sample(
+                data, metric, trained, rows, settings.drop_last_proba, settings.passthrough
+            )
             automatic = is_named(settings.final_estimator, "auto")
             combined = combine(
                 sample, data.layout.take(rows), recipe, automatic, settings.threshold, data.seed
             )
             kept = [trained[i] for i in combined.combiner.members]
-            final |= _refit(
+            final |= refit(
                 plan, [each for each in kept if each.name not in final], scheduler, deadline
             )
             # If a refit fails, the others are combined again without that member.
             if not any(each.name in scheduler.failures for each in kept):
                 break
         final = {each.name: final[each.name] for each in kept}
-        predictor = assemble(settings, plan, trained, final, features, combined)
+        predictor = assemble(settings, plan, trained, final, combined)
     for name, reason in scheduler.failures.items():
         if not (plan.from_preset and reason == OUT_OF_TIME):
             warnings.warn(f'Member "{name}" is left out: {reason}', stacklevel=3)
@@ -132,56 +129,3 @@ def _scheduler(settings: Any, plan: Plan, cores: int) -> Iterator[Scheduler]:
 
 def _progress(verbose: Any) -> Any:
     return tqdm(total=0, desc="Fitting members", unit="fit", disable=not verbose, leave=False)
-
-
-def _train(plan: Plan, scheduler: Scheduler, deadline: float | None) -> list[Trained]:
-    jobs = {
-        name: [
-            Job(
-                name, learner, split, number, keep=name not in plan.refitted or deadline is not None
-            )
-            for number, split in enumerate(plan.splits)
-        ]
-        for name, learner in plan.members.items()
-    }
-    order = list(jobs)
-    if deadline is not None and not plan.from_preset:
-        order.sort(key=lambda name: scheduler.expected(jobs[name][0]))
-
-    def cutoff(fits: Mapping[Job, Fit]) -> float:
-        """The deadline, less the time that the finished members will still need."""
-        assert deadline is not None
-        seconds = {name: [fits[job].fit_time for job in jobs[name] if job in fits] for name in jobs}
-        refits = [1.2 * max(seconds[name], default=0) for name in plan.refitted]
-        work = sum(map(sum, seconds.values())) * FINISHING_SHARE + sum(refits)
-        return deadline - work / scheduler.executor.cores
-
-    everything = [job for name in order for job in jobs[name]]
-    fits = scheduler.run(everything, None if deadline is None else cutoff, needs_one=True)
-    for name in jobs:
-        if not all(job in fits for job in jobs[name]):
-            scheduler.failures.setdefault(name, OUT_OF_TIME)
-    return [
-        gather(name, learner, [fits[job] for job in jobs[name]], plan.splits, plan.data)
-        for name, learner in plan.members.items()
-        if name not in scheduler.failures
-    ]
-
-
-def _refit(
-    plan: Plan, kept: Sequence[Trained], scheduler: Scheduler, deadline: float | None
-) -> dict[str, Sequence[Fit]]:
-    """Each member's final fits. One that there was no time to refit keeps its split models."""
-    rows = np.arange(len(plan.data.y))
-    jobs = []
-    for each in kept:
-        if each.name in plan.refitted:
-            stops = [fit.rounds for fit in each.fits if fit.rounds is not None]
-            rounds = int(np.ceil(np.mean(stops))) if stops else None
-            jobs.append(
-                Job(each.name, each.learner, Split(rows, rows[:0]), len(plan.splits), rounds)
-            )
-    fits = scheduler.run(jobs, None if deadline is None else lambda _: deadline, needs_one=False)
-    return {each.name: each.fits for each in kept} | {
-        job.member: [fit] for job, fit in fits.items()
-    }

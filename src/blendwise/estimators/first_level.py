@@ -8,11 +8,14 @@ import numpy as np
 from ..combine.crossfit import PARTS
 from ..combine.estimator import certain
 from ..combine.pool import cross_calibrate
+from ..combine.sample import Sample
 from ..members.base import Data, Fit, Learner
 from ..runtime.arrays import Array
 from ..runtime.predictor import Member
+from ..runtime.schema import take_rows
 from ..runtime.steps import Chain, Step, chain
 from ..splits.plan import Split
+from ..task.metrics import Metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +83,33 @@ def gather(
         data.task, margins(raw), data.y[rows], data.weights_of(rows), parts
     )
     return Trained(name, learner, fits, raw, predictions, chain(margins, step))
+
+
+def as_sample(
+    data: Data,
+    metric: Metric,
+    trained: Sequence[Trained],
+    rows: Array,
+    drop_last: bool = False,
+    passthrough: bool = False,
+) -> Sample:
+    """The rows that the combiner learns from."""
+    names = {each.name: _feature_names(each, data, drop_last) for each in trained}
+    return Sample(
+        metric=metric,
+        names=list(names),
+        predictions=[each.predictions for each in trained],
+        all_y=data.y[rows],
+        all_weights=data.weights_of(rows),
+        features=[each.outputs[:, : len(names[each.name])] for each in trained],
+        feature_names=list(names.values()),
+        passthrough=take_rows(data.X, rows) if passthrough else None,
+    )
+
+
+def _feature_names(member: Trained, data: Data, drop_last: bool) -> list[str]:
+    if data.task.classes is None or member.outputs.shape[1] == 1:
+        taken = member.name in data.schema.names
+        return [f"{member.name}_prediction" if taken else member.name]
+    classes = data.task.classes[:-1] if drop_last and not member.stacks_raw else data.task.classes
+    return [f"{member.name}_{label}" for label in classes]

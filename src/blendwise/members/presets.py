@@ -1,7 +1,9 @@
 """The built-in members by name, and which of them each preset uses for a table of a given shape."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ..runtime.arrays import is_sparse
 from ..splits.plan import Folds
@@ -13,21 +15,30 @@ from .builtin.linear import Additive
 from .builtin.network import Perceptron
 from .builtin.views import plain
 
+LIGHTGBM = Boosting(size=1.2, depth=7, logarithmic=False)
+EXTRA = Boosting(size=1.2, pace=1.4, column_share=0.7, random_cuts=True)
+CROSSES = Boosting(size=0.8, column_share=0.35, crossing=True)
+MLP = Perceptron(depth=3, whiten=0.05, logarithmic=False)
+PIECES = Perceptron(ramps=16, dropout=0.2)
+KERNEL = KernelRidge()
 MEMBERS: dict[str, Learner] = {
     "linear": Additive(),
     "linear_crosses": Additive(crossing=True),
-    "lightgbm": Boosting(),
-    "lightgbm_extra": Boosting(random_cuts=True, logarithmic=True),
-    "lightgbm_crosses": Boosting(crossing=True, native=False, logarithmic=True),
-    "mlp": Perceptron(),
-    "mlp_pieces": Perceptron(ramps=16),
-    "kernel": KernelRidge(),
+    "lightgbm": LIGHTGBM,
+    "lightgbm_extra": EXTRA,
+    "lightgbm_crosses": CROSSES,
+    "mlp": MLP,
+    "mlp_pieces": PIECES,
+    "kernel": KERNEL,
+    "kernel_smooth": KernelRidge("rbf", bandwidth=1.5, ridge=0.03, whiten=0.1),
     **{kind: Classic(kind=kind) for kind in ("random_forest", "extra_trees", "svm", "knn")},
 }
 
 
 @dataclass(frozen=True)
 class Shape:
+    """`crowded` counts the categories with many levels."""
+
     rows: int
     columns: int
     classes: int
@@ -36,41 +47,152 @@ class Shape:
 
     @classmethod
     def of(cls, data: Data) -> "Shape":
-        table = plain(data)
-        sparse = is_sparse(data.matrix)
+        table, sparse = plain(data), is_sparse(data.matrix)
         return cls(len(data.y), len(table.columns), data.task.n_classes, len(table.crowded), sparse)
+
+    @property
+    def many_classes(self) -> bool:
+        return self.classes > 7
+
+    @property
+    def wide(self) -> bool:
+        return self.columns > 400
+
+    def boosts(self, most: int) -> bool:
+        """A booster grows a tree for each class, so its work grows with their square."""
+        return (
+            not self.many_classes
+            or self.rows * self.classes**2 * (10 + self.columns) ** 0.5 <= most
+        )
+
+
+# A member, and the tables that it is used for. The cheapest is first, then the most useful.
+Row = tuple[str, Learner, Callable[[Shape], bool]]
+Plans = Mapping[float, Folds | float]
+
+
+def _always(shape: Shape) -> bool:
+    return True
+
+
+FAST: list[Row] = [
+    ("linear", Additive(), _always),
+    (
+        "lightgbm",
+        replace(LIGHTGBM, pace=1.6),
+        lambda s: s.boosts(500_000) and (s.rows <= 6000 or s.wide),
+    ),
+    (
+        "lightgbm_crosses",
+        replace(CROSSES, pace=1.6),
+        lambda s: s.boosts(0) and s.rows > 6000 and not s.wide,
+    ),
+    ("mlp", replace(MLP, depth=2), lambda s: s.rows <= 2000 and not s.many_classes),
+    ("mlp", replace(MLP, width=160), lambda s: s.many_classes),
+    (
+        "mlp_pieces",
+        replace(PIECES, width=64, effort=0.7),
+        lambda s: not s.many_classes and not s.wide,
+    ),
+    ("kernel", KERNEL, lambda s: s.rows <= 2500 and not s.wide),
+    ("extra_trees", MEMBERS["extra_trees"], lambda s: not s.boosts(500_000) and s.rows <= 5000),
+]
+DEFAULT: list[Row] = [
+    ("linear", Additive(), _always),
+    ("lightgbm_crosses", CROSSES, lambda s: not s.many_classes and not s.wide),
+    ("mlp_pieces", PIECES, lambda s: not s.wide),
+    ("lightgbm", LIGHTGBM, lambda s: not s.many_classes),
+    ("mlp", MLP, lambda s: not s.many_classes),
+    ("mlp", replace(MLP, width=192, effort=1.3), lambda s: s.many_classes),
+    ("kernel", KERNEL, lambda s: s.rows <= 6000 and not s.wide),
+    ("lightgbm_extra", EXTRA, lambda s: s.boosts(3_000_000) and not s.wide),
+    ("extra_trees", MEMBERS["extra_trees"], lambda s: s.many_classes),
+    ("linear_crosses", MEMBERS["linear_crosses"], lambda s: s.crowded > 1),
+    ("kernel_smooth", MEMBERS["kernel_smooth"], lambda s: s.rows <= 2500 and not s.wide),
+]
+
+
+def _variants(count: int) -> list[Row]:
+    """Slower and more varied members, drawn once and for all from ranges that work widely."""
+    rng = np.random.default_rng(0)
+
+    def between(low: float, high: float) -> float:
+        return round(float(np.exp(rng.uniform(np.log(low), np.log(high)))), 4)
+
+    def chance(share: float) -> bool:
+        return bool(rng.random() < share)
+
+    rows: list[Row] = []
+    for number in range(2, count + 2):
+        ramps = int(between(4, 48)) * (number % 3 > 0)
+        network = Perceptron(
+            ramps=ramps,
+            whiten=between(0.01, 0.3) * (not ramps),
+            width=32 * round(between(3, 7)),
+            depth=2 + chance(0.5),
+            dropout=between(0.04, 0.4),
+            rate=between(0.005, 0.02),
+            decay=between(0.0005, 0.006),
+            sparsity=between(0.15, 1.2),
+            effort=2.0,
+            logarithmic=chance(0.6),
+        )
+        booster = Boosting(
+            pace=between(0.35, 0.8),
+            size=between(0.3, 2.5),
+            leaf_rows=between(0.4, 5),
+            depth=int(between(3, 12)),
+            column_share=between(0.12, 0.8),
+            penalty=between(0.03, 10),
+            random_cuts=number % 3 == 0,
+            crossing=chance(0.4),
+            logarithmic=chance(0.6),
+        )
+        smooth = number % 2 == 0
+        kernel = KernelRidge(
+            kernel="rbf" if smooth else "laplace",
+            bandwidth=between(0.4, 4) * (1 if smooth else 2),
+            ridge=between(0.003, 0.3) / (1 if smooth else 3),
+            power=between(0.2, 0.5),
+            by_column=between(0.1, 1),
+            whiten=between(0.01, 0.3) * chance(0.5),
+            most_rows=5000,
+        )
+        rows += [
+            (f"mlp_{number}", network, _always),
+            (f"lightgbm_{number}", booster, lambda s: s.boosts(10_000_000)),
+            (f"kernel_{number}", kernel, lambda s: s.rows <= 6000 and not s.wide),
+        ]
+    return rows
 
 
 @dataclass(frozen=True)
 class Preset:
-    """`plans` gives the `cv` for tables of up to so many rows. Members are most useful first."""
+    """`plans` gives `cv` for tables of up to so many rows. `spare` members need a time limit."""
 
-    members: Callable[[Shape, bool], dict[str, Learner]]
-    plans: dict[float, Folds | float]
+    rows: list[Row]
+    plans: Plans
+    spare: tuple[Row, ...] = ()
+
+    def members(self, shape: Shape, timed: bool) -> dict[str, Learner]:
+        rows = [*self.rows, *(self.spare if timed else ())]
+        return {name: learner for name, learner, suits in rows if suits(shape)}
 
 
-def plan_for(plans: Mapping[float, Folds | float], rows: int) -> Folds | float:
+def plan_for(plans: Plans, rows: int) -> Folds | float:
     return next(plan for most, plan in plans.items() if rows <= most)
 
 
-def _default(shape: Shape, timed: bool) -> dict[str, Learner]:
-    return {
-        n: MEMBERS[n]
-        for n in ("linear", "lightgbm", "mlp", "lightgbm_crosses", "mlp_pieces", "kernel")
-    }
-
-
 ANY = float("inf")
+_VARIANTS = _variants(40)
 PRESETS = {
-    "fast": Preset(_default, {ANY: Folds(5)}),
-    "default": Preset(_default, {60_000: Folds(5), ANY: 0.1}),
-    "best": Preset(_default, {ANY: Folds(5)}),
+    "fast": Preset(FAST, {10_000: Folds(4), 50_000: Folds(3), ANY: 0.1}),
+    "default": Preset(DEFAULT, {300: Folds(5, 2), 1500: Folds(8), 60_000: Folds(5), ANY: 0.1}),
+    "best": Preset(
+        DEFAULT + _VARIANTS[:12],
+        {1500: Folds(10, 2), 10_000: Folds(10), 100_000: Folds(8), ANY: Folds(4)},
+        tuple(_VARIANTS[12:]),
+    ),
 }
-# For a list of members.
-LISTED_PLANS: dict[float, Folds | float] = {
-    200: Folds(5, 2),
-    700: Folds(5),
-    5000: Folds(3),
-    50_000: 0.2,
-    ANY: 0.1,
-}
+# The user's own members are refitted, so their splits serve only the combiner, which needs few rows.
+LISTED_PLANS: Plans = {200: Folds(5, 2), 700: Folds(5), 5000: Folds(3), 50_000: 0.2, ANY: 0.1}

@@ -14,7 +14,9 @@ def figure(value: float | None) -> str:
     """A number with about four digits that matter, and no exponent unless it is tiny."""
     if value is None or math.isnan(value):
         return ""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}" if value else "0"
+    if 1e-7 < abs(value) < 1e-3:
+        return f"{value:.{1 - math.floor(math.log10(abs(value)))}f}"
+    return f"{value:,.0f}" if abs(value) >= 999.95 else f"{value:#.4g}" if value else "0"
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> str:
@@ -119,6 +121,7 @@ class Verdict:
     metric: str
     skilled: bool
     steady: bool
+    members: int
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -132,6 +135,15 @@ class Verdict:
         if self.fell_back:
             opening = f"Blending did not beat {self.best_member}, so the model is that member alone"
         low, high = self.interval
+        if self.members == 1:
+            return (
+                f"There is only one member, {self.best_member}, so nothing was blended "
+                f"({self.metric} {figure(self.blend_score)})."
+            )
+        if low == high == 0:
+            return (
+                f"The blend scores the same as {best} ({self.metric} {figure(self.blend_score)})."
+            )
         spread = f"95% interval {figure(low)} to {figure(high)}"
         if not math.isfinite(high - low):
             spread = "too few rows for an interval"

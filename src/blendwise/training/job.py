@@ -62,7 +62,7 @@ def run(
             )
         if gaps := np.count_nonzero(~np.isfinite(fit.outputs).all(axis=1)):
             raise ValueError(f"it predicted NaN or infinity for {gaps} held-out rows")
-    fit_time = time.perf_counter() - work.clock.started - fit.predict_time
+    fit_time = time.perf_counter() - work.clock.started
     return Done(
         replace(fit, model=fit.model if job.keep else None, fit_time=fit_time), work.clock.rang
     )

@@ -54,8 +54,8 @@ class Scheduler:
     def run(
         self,
         jobs: Sequence[Job],
-        deadline: Callable[[dict[Job, Fit]], float] | None,
-        needs_one: bool,
+        deadline: Callable[[dict[Job, Fit]], float] | None = None,
+        needs_one: bool = False,
     ) -> dict[Job, Fit]:
         """The fits that finished. With a `deadline`, members start in the order given.
 
@@ -149,7 +149,7 @@ class Scheduler:
             # Half a refit is worse than the split models, which are whole.
             if len(job.split.held_out) or not done.cut_short:
                 fits[job] = done.fit
-            seconds = (done.fit.fit_time + done.fit.predict_time) * running.threads
+            seconds = done.fit.fit_time * running.threads
             self._pace[job.member] = self._pace.get(job.member, 1.0) * seconds / self.expected(job)
             if self.cache and not done.cut_short:
                 self.cache.put(job, done.fit)

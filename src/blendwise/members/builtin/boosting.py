@@ -1,5 +1,6 @@
 """LightGBM, with settings that follow the table's shape."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,182 +11,144 @@ import treelite
 
 from ...runtime.arrays import Array
 from ...runtime.steps import Step, chain, concat, select
-from ...runtime.trees import average_trees
+from ...runtime.trees import Trees, average_trees
 from ..base import Data, Fit, Learner, Work
 from ..convert.trees import as_trees
 from .crosses import Pair, find_crosses, find_pairs, pair_steps
-from .encoding import Cross, crowded, encoded, encoder
+from .encoding import Cross, crowded, encoded, encoder, encoding_width
 from .scale import Scale, scale_for
 from .stopping import Stopper
 from .views import FEW_LEVELS, plain
 
-# The held-out rows are scored after every so many trees.
+# The held-out rows are scored after every so many rounds.
 STRIDE = 10
+TIMED_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
-    """A booster whose columns are the table's, then `pairs`, then the encodings of `crosses`."""
+    """Trees whose columns are the table's, then `pairs`, then the encodings of `crosses`."""
 
-    booster: lightgbm.Booster
+    trees: Trees
     pairs: list[Pair]
     crosses: list[Cross]
 
 
 @dataclass(frozen=True)
 class Boosting(Learner):
-    """`pace` multiplies the learning rate, and `size` the number of leaves."""
+    """`pace`, `size` and `leaf_rows` multiply the usual learning rate, leaves and rows in a leaf."""
 
     pace: float = 1.0
     size: float = 1.0
-    column_share: float = 0.5
-    leaf_rows: float = 0.4
+    leaf_rows: float = 1.0
     depth: int = -1
+    column_share: float = 0.4
     penalty: float = 0.3
     random_cuts: bool = False
     crossing: bool = False
-    native: bool = True
-    logarithmic: bool = False
-    bagging: float = 0.8
-    most_rounds: int = 1500
-    extra: tuple = ()
+    logarithmic: bool = True
 
     @property
     def threading(self) -> Literal["single", "own", "global"]:
         return "global"
 
     def cost(self, data: Data, rows: int) -> float:
-        columns = len(plain(data).columns) + 20 * self.crossing
+        columns = min(len(plain(data).columns), 300) + 20 * self.crossing
         return (0.03 + 6e-7 * rows * (columns + 10)) * data.task.width**0.8 / self.pace
 
-    def settings(self, work: Work, scale: Scale, columns: int) -> dict[str, Any]:
+    def _settings(self, work: Work, scale: Scale, columns: int) -> dict[str, Any]:
         task, rows = work.data.task, len(work.data.y)
         objective = {"binary": "binary", "multiclass": "multiclass"}.get(task.kind, "l2")
-        rate = 0.05 * self.pace * np.clip((rows / 10_000) ** 0.25, 1, 2) * task.width**0.25
+        rate = 0.06 * self.pace * np.clip((rows / 20_000) ** 0.25, 1, 1.5) * task.width**0.25
+        leaf_rows = 0.4 * self.leaf_rows * rows**0.33 / task.width**0.3
         return {
             "objective": "poisson" if scale.logarithmic else objective,
             "poisson_max_delta_step": 0.1,
             "num_class": task.width,
-            "learning_rate": min(rate, 0.4),
-            "num_leaves": int(np.clip(self.size * rows**0.5 / 5, 4 + 4 * self.size, 255)),
-            "min_data_in_leaf": int(
-                np.clip(self.leaf_rows * rows**0.33 / task.width**0.3, 1, max(rows // 20, 1))
-            ),
-            "min_sum_hessian_in_leaf": 1e-3,
+            "learning_rate": min(rate, 0.3),
+            "num_leaves": int(np.clip(self.size * rows**0.5 / 4, 4 + 5 * self.size, 255)),
+            "max_depth": self.depth + (rows > 100_000) * 3 if self.depth > 0 else -1,
+            "min_data_in_leaf": int(np.clip(leaf_rows, 1, max(rows // 20, 1))),
             "lambda_l2": self.penalty,
             "feature_fraction_bynode": float(np.clip(self.column_share, 2 / columns, 1)),
             "feature_fraction": min(1.0, (40 / columns) ** 0.5),
-            "bagging_fraction": self.bagging if rows > 50 else 1.0,
-            "bagging_freq": 1,
+            "bagging_fraction": 0.8 if rows > 50 else 1.0,
+            "bagging_freq": 1 if rows < 10_000 else 3,
             "extra_trees": self.random_cuts,
-            "max_bin": int(np.clip(rows // 16, 31, 255)),
+            "max_bin": int(np.clip(rows // (16 if columns < 500 else 64), 31, 255)),
             "min_data_in_bin": 1 if rows < 1000 else 3,
             "min_data_per_group": int(np.clip(rows // 100, 5, 100)),
             "metric": "None",
-            "max_depth": self.depth,
             "seed": work.seed % 2**31,
             "num_threads": work.threads,
             "deterministic": True,
             "force_col_wise": True,
             "verbose": -1,
-            **dict(self.extra),
         }
 
     def fit(self, work: Work) -> Fit:
         data, scale = work.data, scale_for(work.data, self.logarithmic)
         pairs, crosses = self._search(work, scale) if self.crossing else ([], crowded(data))
         train, held_out = _features(work, pairs, crosses)
-        settings = self.settings(work, scale, train.shape[1])
-        booster = self._booster(work, scale, settings, train, held_out)
-        stopper = Stopper(work, patience=4, tolerance=2e-4)
-        del train
+        booster = _booster(
+            work, scale, self._settings(work, scale, train.shape[1]), train, held_out
+        )
+        glimpse = held_out[:TIMED_ROWS].copy()
+        del train, held_out
 
         def predict() -> Array:
-            seen = []
-            booster.eval_valid(lambda values, _: seen.append(values.copy()) or [])
-            return (
-                scale.predict(np.log(seen[0]) if scale.logarithmic else seen[0])
-                if not data.task.n_classes
-                else seen[0].reshape(len(held_out), -1)
-            )
+            outputs = _outputs(booster.eval_valid)
+            if data.task.n_classes:
+                return outputs
+            return scale.predict(np.log(outputs) if scale.logarithmic else outputs)
 
-        for _ in range(self.most_rounds // STRIDE):
-            for _ in range(STRIDE):
-                if booster.update() or work.clock.rings():
-                    break
+        stopper = Stopper(work, patience=4, tolerance=3e-4)
+        for _ in range(int(120 / self.pace)):
+            _grow(booster, STRIDE, work)
             if not stopper.goes_on(predict, booster.current_iteration):
                 break
-        return stopper.result(Boosted(_text(booster, stopper.model), pairs, crosses))
-
-    def _booster(
-        self, work: Work, scale: Scale, settings: dict[str, Any], train: Array, held_out: Array
-    ) -> lightgbm.Booster:
-        data, table = work.data, plain(work.data)
-        labels = data.y if data.task.n_classes else scale.targets[:, 0]
-        few = table.levels <= (FEW_LEVELS if self.native else 0)
-        categorical = (len(table.numbers) + np.flatnonzero(few)).tolist()
-        weights = data.weights_of(work.split.train)
-        rows = lightgbm.Dataset(
-            train,
-            labels[work.split.train],
-            weight=None if weights is None else weights / weights.mean(),
-            categorical_feature=categorical,
-            params=settings,
-        )
-        booster = lightgbm.Booster(settings, rows)
-        if len(held_out):
-            booster.add_valid(rows.create_valid(held_out, labels[work.split.held_out], params=rows.get_params()), "held_out")
-        return booster
+        booster.best_iteration = stopper.model
+        if len(glimpse):
+            # The held-out predictions came tree by tree, so their cost is measured on a few rows.
+            started = time.perf_counter()
+            booster.predict(glimpse, num_threads=work.threads)
+            stopper.predict_time = (
+                (time.perf_counter() - started) * len(work.split.held_out) / len(glimpse)
+            )
+        trees = as_trees(treelite.frontend.from_lightgbm(booster), False)
+        return stopper.result(Boosted(trees, pairs, crosses))
 
     def _search(self, work: Work, scale: Scale) -> tuple[list[Pair], list[Cross]]:
         """Features that explain what a quick, shallow booster leaves unexplained."""
         data, rows, singles = work.data, work.split.train, crowded(work.data)
         train = _features(work, [], singles)[0]
-        settings = self.settings(work, scale, train.shape[1])
+        settings = self._settings(work, scale, train.shape[1])
         settings |= {"learning_rate": 0.3, "num_leaves": 4, "extra_trees": False, "bagging_freq": 0}
-        pilot = self._booster(work, scale, settings, train, train[:0])
-        for _ in range(int(np.clip(len(rows) ** 0.5 / 3 / data.task.width**0.5, 8, 40))):
-            if pilot.update() or work.clock.rings():
-                break
-        seen = []
-        pilot.eval_train(lambda values, _: seen.append(values.reshape(len(rows), -1).copy()) or [])
-        residuals = scale.targets[rows] - seen[0]
-        if scale.logarithmic:
-            residuals /= np.sqrt(seen[0])
+        pilot = _booster(work, scale, settings, train, train[:0])
+        _grow(pilot, int(np.clip((len(rows) / data.task.width) ** 0.5 / 3, 8, 40)), work)
+        fitted = _outputs(pilot.eval_train)
+        residuals = (scale.targets[rows] - fitted) / (np.sqrt(fitted) if scale.logarithmic else 1)
         columns = plain(data).columns
-        encodings = np.repeat(
-            [cross[0] for cross in singles], (train.shape[1] - len(columns)) // max(len(singles), 1)
-        )
-        owners = np.concatenate([columns, encodings]).astype(int)
+        owners = np.append(columns, np.repeat(plain(data).crowded, encoding_width(data)))
         gains = np.bincount(owners, pilot.feature_importance("gain"))[columns]
         ranked = columns[np.argsort(-gains, kind="stable")]
-        pairs = find_pairs(data, rows, residuals, ranked, 8)
-        most = 20 if len(singles) > 1 else 6
-        return pairs, singles + find_crosses(data, rows, residuals, ranked, most)
+        crosses = find_crosses(data, rows, residuals, ranked, 20 if len(singles) > 1 else 6)
+        return find_pairs(data, rows, residuals, ranked, 8), singles + crosses
 
     def assemble(self, data: Data, models: Sequence[Boosted], rows: Array) -> Step:
         """Each split found its own features. The merged trees read them from one shared set."""
-        table = plain(data)
+        table, each = plain(data), encoding_width(data)
         pairs = sorted({pair for model in models for pair in model.pairs})
         crosses = sorted({cross for model in models for cross in model.crosses})
-        extras = [*pair_steps(pairs), *encoder(data, crosses, rows)]
-        first = table.matrix.shape[1]
-        each = (extras[-1].width(first) // len(crosses)) if crosses else 0
-        ensembles = []
+        first, ensembles = table.matrix.shape[1], []
         for model in models:
             places = [*table.columns, *(first + pairs.index(pair) for pair in model.pairs)]
             starts = [first + len(pairs) + each * crosses.index(cross) for cross in model.crosses]
             places += [start + i for start in starts for i in range(each)]
-            imported = treelite.frontend.from_lightgbm(lightgbm.Booster(model_str=model.booster))
-            ensembles.append(as_trees(imported, False).reading(places))
-        features = concat(chain(), *extras)
-        return chain(
-            table.step, features, average_trees(ensembles), scale_for(data, self.logarithmic).ending
-        )
-
-
-def _text(booster: lightgbm.Booster, rounds: int) -> Any:
-    return booster.model_to_string(num_iteration=rounds)
+            ensembles.append(model.trees.reading(places))
+        features = concat(chain(), *pair_steps(pairs), *encoder(data, crosses, rows))
+        ending = scale_for(data, self.logarithmic).ending
+        return chain(table.step, features, average_trees(ensembles), ending)
 
 
 def _features(work: Work, pairs: list[Pair], crosses: list[Cross]) -> tuple[Array, Array]:
@@ -194,3 +157,44 @@ def _features(work: Work, pairs: list[Pair], crosses: list[Cross]) -> tuple[Arra
     sides = zip((work.split.train, work.split.held_out), encoded(work, crosses), strict=True)
     train, held_out = (np.hstack([step(table.matrix[rows]), means]) for rows, means in sides)
     return train, held_out
+
+
+def _booster(
+    work: Work, scale: Scale, settings: dict[str, Any], train: Array, held_out: Array
+) -> lightgbm.Booster:
+    data, table = work.data, plain(work.data)
+    labels = data.y if data.task.n_classes else scale.targets[:, 0]
+    weights = data.weights_of(work.split.train)
+    rows = lightgbm.Dataset(
+        train,
+        labels[work.split.train],
+        weight=None if weights is None else weights / weights.mean(),
+        categorical_feature=(
+            len(table.numbers) + np.flatnonzero(table.levels <= FEW_LEVELS)
+        ).tolist(),
+        params=settings,
+    )
+    booster = lightgbm.Booster(settings, rows)
+    if len(held_out):
+        others = rows.create_valid(held_out, labels[work.split.held_out], params=rows.get_params())
+        booster.add_valid(others, "held_out")
+    return booster
+
+
+def _grow(booster: lightgbm.Booster, rounds: int, work: Work) -> None:
+    for _ in range(rounds):
+        booster.update()
+        if work.clock.rings():
+            return
+
+
+def _outputs(evaluate: Any) -> Array:
+    """LightGBM keeps running predictions for its data sets, and shows them only to a metric."""
+    seen = []
+
+    def metric(values: Array, _: Any) -> list[Any]:
+        seen.append(values.reshape(len(values), -1).copy())
+        return []
+
+    evaluate(metric)
+    return seen[0]

@@ -1,6 +1,7 @@
 """Search for crosses of categories, and arithmetic on pairs of numbers, that explain residuals."""
 
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,15 +10,16 @@ from ...runtime.features import OPERATIONS, Pairs
 from ...runtime.steps import Step
 from ..base import Data
 from .encoding import Cross, cells
-from .views import plain
+from .views import FEW_LEVELS, plain
 
+T = TypeVar("T")
 Pair = tuple[str, int, int]
 
 SEARCHED_COLUMNS = 8
 SEARCHED_ROWS = 20_000
 BINS = 24
 # A candidate must stand this many standard errors above chance.
-LEAST_EVIDENCE = 2.0
+LEAST_EVIDENCE = 3.0
 
 
 def _gain(cell_of_row: Array, residuals: Array) -> float:
@@ -39,7 +41,7 @@ def _standardised(residuals: Array) -> Array:
     return np.ascontiguousarray(scaled / (scaled.std() or 1))
 
 
-def _best(gains: dict, most: int) -> list:
+def _best(gains: dict[T, float], most: int) -> list[T]:
     return sorted((key for key in gains if gains[key] > 0), key=lambda key: -gains[key])[:most]
 
 
@@ -53,12 +55,14 @@ def find_crosses(
         return {cross: _gain(cells(data, cross).of_row[rows], errors) for cross in crosses}
 
     numbers = [int(c) for c in ranked[:20] if c in table.numbers]
-    repeating = [c for c in numbers if 8 < len(cells(data, (c,)).keys) < len(data.y) / 3]
+    repeating = [c for c in numbers if FEW_LEVELS < len(cells(data, (c,)).keys) < len(data.y) / 3]
     singles = gains([(column,) for column in repeating])
     coded = {cross[0] for cross in _best(singles, most)} | set(table.categories.tolist())
-    coded |= {c for c in numbers if len(cells(data, (c,)).keys) <= 32}
+    few = [c for c in numbers if len(cells(data, (c,)).keys) <= FEW_LEVELS]
+    coded |= set(few)
     columns = sorted([int(c) for c in ranked if c in coded][:SEARCHED_COLUMNS])
-    pairs = gains(list(combinations(columns, 2)))
+    # Trees cross two ordered numbers well enough on their own.
+    pairs = gains([pair for pair in combinations(columns, 2) if not set(pair) <= set(few)])
     grown = {
         tuple(sorted({*pair, c})) for pair in _best(pairs, 3) for c in columns if c not in pair
     }

@@ -56,6 +56,11 @@ def lookup(data: Data, crosses: Sequence[Cross], values: Sequence[Array]) -> Loo
     return Lookup(indices(columns), multipliers, keys[order], floats(stored))
 
 
+def encoding_width(data: Data) -> int:
+    """The features for each cross: its target means, and its count."""
+    return min(data.task.width, MOST_ENCODED_CLASSES) + 1
+
+
 def _targets(data: Data, rows: Array) -> tuple[Array, Array]:
     """Standardised targets, for the commonest classes only if there are many, and row weights."""
     y, weights = data.y[rows], data.weights_of(rows)

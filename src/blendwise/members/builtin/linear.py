@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -15,9 +16,10 @@ from ..base import Data, Fit, Learner, Work
 from .encoding import Cross, cells, lookup
 from .scale import scale_for
 from .stopping import Stopper
-from .views import FEW_LEVELS, View, plain, smooth
+from .views import plain, smooth
 
 F = np.float32
+RAMPS = 8
 CROSSED_COLUMNS = 10
 MOST_ROWS = 100_000
 # Crosses are mostly noise, so their one-hot columns are smaller, which penalises them more.
@@ -29,8 +31,6 @@ class Additive(Learner):
     """The penalty falls step by step, and the held-out rows say when to stop."""
 
     crossing: bool = False
-    ramps: int = 8
-    cross_size: float = CROSS_SIZE
 
     def cost(self, data: Data, rows: int) -> float:
         return (0.01 + 3e-6 * min(rows, MOST_ROWS)) * (1 + 3 * self.crossing) * data.task.width**0.5
@@ -45,9 +45,6 @@ class Additive(Learner):
         )
         return singles + list(combinations(richest, 2))
 
-    def _view(self, data: Data) -> View:
-        return smooth(data, self.ramps, FEW_LEVELS)
-
     def _sparse(self, data: Data) -> Any:
         """The columns that are kept sparse: a sparse table itself, or one for each cell."""
         if is_sparse(data.matrix):
@@ -55,7 +52,7 @@ class Additive(Learner):
         blocks = [sparse.csr_matrix((len(data.y), 0), dtype=F)]
         for cross in self._crosses(data):
             table = cells(data, cross)
-            sizes = (table.counts > 1)[table.of_row] * F(self.cross_size ** (len(cross) - 1))
+            sizes = (table.counts > 1)[table.of_row] * F(CROSS_SIZE ** (len(cross) - 1))
             blocks.append(sparse.csr_matrix((sizes, table.of_row, np.arange(len(sizes) + 1))))
         joined = sparse.hstack(blocks, format="csr")
         joined.eliminate_zeros()
@@ -70,16 +67,21 @@ class Additive(Learner):
         dense, thin = self._dense(data), data.shared(("sparse", self), lambda: self._sparse(data))
         problem = _Problem(work, rows, dense[rows], thin[rows])
         dense, thin = dense[held_out], thin[held_out]
+
+        def predict(intercept: Array, weights: Array, thin_weights: Array) -> Array:
+            return scale.predict(dense @ weights + thin @ thin_weights + intercept)
+
         stopper = Stopper(work, patience=1, tolerance=1e-3)
         for penalty in (30 if data.task.n_classes else 200) * 0.25 ** np.arange(7):
-            model = intercept, weights, thin_weights = problem.solve(penalty)
-            scores = dense @ weights + thin @ thin_weights + intercept
-            if not stopper.goes_on(lambda: scale.predict(scores), lambda: model):  # noqa: B023
+            model = problem.solve(penalty)
+            if not stopper.goes_on(partial(predict, *model), partial(tuple, model)):
                 break
         return stopper.result()
 
     def _dense(self, data: Data) -> Array:
-        return np.empty((len(data.y), 0), F) if is_sparse(data.matrix) else self._view(data).matrix
+        return (
+            np.empty((len(data.y), 0), F) if is_sparse(data.matrix) else smooth(data, RAMPS).matrix
+        )
 
     def assemble(self, data: Data, models: Sequence[tuple[Array, ...]], rows: Array) -> Step:
         intercept, weights, thin = (
@@ -89,13 +91,13 @@ class Additive(Learner):
         if is_sparse(data.matrix):
             return chain(Linear(thin / _sparse_unit(data), intercept), ending)
         line, crosses = (
-            chain(self._view(data).step, Linear(weights, intercept)),
+            chain(smooth(data, RAMPS).step, Linear(weights, intercept)),
             self._crosses(data),
         )
         if not crosses:
             return chain(line, ending)
         values = np.split(thin, np.cumsum([len(cells(data, cross).keys) for cross in crosses])[:-1])
-        sized = [v * self.cross_size ** (len(c) - 1) for v, c in zip(values, crosses, strict=True)]
+        sized = [v * CROSS_SIZE ** (len(c) - 1) for v, c in zip(values, crosses, strict=True)]
         return chain(
             concat(line, lookup(data, crosses, sized)), Mix(np.ones(1 + len(crosses))), ending
         )
@@ -125,9 +127,7 @@ class _Problem:
             [[len(rows)], singular, np.asarray(thin.power(2).sum(axis=0)).ravel()]
         )
         self.point = np.zeros((len(self.spreads), len(usual[0])))
-        self.point[0] = (
-            np.log(usual + 1e-6) if self.scale.logarithmic else work.data.task.link(usual)
-        )
+        self.point[0] = self.scale.usual_score(self.targets, weights)
 
     def _parts(self, point: Array) -> tuple[Array, Array, Array]:
         split = 1 + self.axes.shape[1]
@@ -136,20 +136,8 @@ class _Problem:
     def _assess(self, point: Array, penalty: float) -> tuple[float, Array]:
         intercept, weights, thin_weights = self._parts(point)
         scores = floats(self.dense @ weights + self.thin @ thin_weights + intercept)
-        task = self.work.data.task
-        if self.scale.logarithmic:
-            means = np.exp(np.minimum(scores, 20))
-            losses = means - self.targets * scores
-        elif task.n_classes:
-            means = task.inverse_link(scores)
-            truth = (
-                (means * self.targets).sum(axis=1, keepdims=True)
-                if task.width > 1
-                else np.abs(means + self.targets - 1)
-            )
-            losses = -np.log(truth + 1e-300)
-        else:
-            means, losses = scores, (scores - self.targets) ** 2 / 2
+        means = self.scale.means(scores)
+        losses = self.scale.losses(scores, means, self.targets)
         errors = ((means - self.targets) * self.shares).astype(F)
         slope = np.vstack(
             [errors.sum(axis=0), self.axes.T @ (self.dense.T @ errors), self.thin_turned @ errors]

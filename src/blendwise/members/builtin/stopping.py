@@ -1,5 +1,6 @@
 """Choose among rounds on the held-out rows, without any row judging its own prediction."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +38,7 @@ class Stopper:
         self.waited = np.zeros(PARTS + 1)
         self.outputs = np.full((len(rows), data.task.width), np.nan)
         self.offers = self.rounds = 0
+        self.predict_time = 0.0
         self.model: Any = None
 
     def goes_on(self, predict: Callable[[], Array], snapshot: Callable[[], Any]) -> bool:
@@ -45,7 +47,9 @@ class Stopper:
         if not len(self.y):
             self.model, self.rounds = snapshot(), self.offers
             return self.offers < (self.work.rounds or 1) and not self.work.clock.rings()
+        started = time.perf_counter()
         predictions = predict()
+        self.predict_time = time.perf_counter() - started
         by_part = np.bincount(self.parts, self.losses(self.y, predictions) * self.weights, PARTS)
         seen = by_part.sum() - np.append(by_part, 0)
         judging = self.waited < self.patience
@@ -60,4 +64,9 @@ class Stopper:
 
     def result(self, model: Any = None) -> Fit:
         outputs = self.outputs if len(self.y) else None
-        return Fit(self.model if model is None else model, outputs, self.rounds)
+        return Fit(
+            self.model if model is None else model,
+            outputs,
+            self.rounds,
+            predict_time=self.predict_time,
+        )

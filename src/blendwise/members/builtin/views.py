@@ -64,12 +64,12 @@ def _plain(data: Data) -> Plain:
     )
 
 
-def smooth(data: Data, ramps: int = 0, one_hot: int = FEW_LEVELS) -> View:
+def smooth(data: Data, ramps: int = 0) -> View:
     """Scaled numbers, up to `ramps` pieces for each, marks for gaps, and the commonest levels."""
-    return data.shared(("smooth", ramps, one_hot), lambda: _smooth(plain(data), ramps, one_hot))
+    return data.shared(("smooth", ramps), lambda: _smooth(plain(data), ramps))
 
 
-def _smooth(table: Plain, ramps: int, one_hot: int) -> View:
+def _smooth(table: Plain, ramps: int) -> View:
     sample = table.matrix[:: 1 + len(table.matrix) // SAMPLED_ROWS, table.numbers]
     values = [np.sort(column[np.isfinite(column)]) for column in sample.T]
     varied = [
@@ -78,7 +78,7 @@ def _smooth(table: Plain, ramps: int, one_hot: int) -> View:
     gappy = table.columns[np.isnan(table.matrix).any(axis=0)[table.columns]]
     marks = [(column, np.nan) for column in gappy]
     for column, levels in zip(table.categories, table.levels, strict=True):
-        marks += [(column, level) for level in range(min(levels - (levels == 2), one_hot))]
+        marks += [(column, level) for level in range(min(levels - (levels == 2), FEW_LEVELS))]
     parts = [_squashed(varied)] if varied else []
     if pieces := _ramps(varied, ramps):
         parts.append(pieces)
@@ -132,3 +132,14 @@ def _ramps(varied: list[tuple[int, Array]], most: int) -> Step | None:
         return None
     columns, starts, slopes, fills = np.concatenate(pieces, axis=1)
     return Ramps(indices(columns), floats(starts), floats(slopes), floats(fills))
+
+
+def whitening(centred: Array, floor: float) -> Array | None:
+    """A matrix that evens out the spread in all directions, down to a variance of `floor`.
+
+    Where columns nearly repeat each other, it is often their small differences that matter.
+    """
+    if not floor or centred.shape[1] > min(len(centred) / 2, 500):
+        return None
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    return (axes * (np.maximum(variances, 0) + floor) ** -0.5 @ axes.T).astype(np.float32)
