@@ -84,9 +84,7 @@ def main(options):
     print(results.groupby("rows")[ratios].agg(protocol.geometric_mean).round(4).to_string())
     print(results[ratios].apply(protocol.geometric_mean).round(4).to_string())
     confirmed = results.loc[results["better"], "auto / member"] < 1
-    print(
-        f'"better" in {len(confirmed)} of {len(results)} fits; {confirmed.sum()} confirmed on test rows'
-    )
+    print(f'"better" in {len(confirmed)} of {len(results)} fits; {confirmed.sum()} confirmed')
 
 
 if __name__ == "__main__":

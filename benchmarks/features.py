@@ -69,7 +69,7 @@ def steps(X, y, classes, folder):
         X.with_columns(y=y).write_csv(folder / "t.csv")
         task = "classification" if classes else "regression"
         commands = {
-            "fit (fast)": f"fit t.csv --target y --task {task} --preset fast --out f.blend --oof-out o.csv",
+            "fit (fast)": f"fit t.csv --target y --task {task} --preset fast --oof-out o.csv",
             "predict": "predict m.blend t.csv --out p.csv",
             "evaluate": "evaluate m.blend t.csv --target y",
             "combine": f"combine o.csv --truth t.csv --target y --task {task}",

@@ -112,9 +112,8 @@ def recipe(folder):
     ours = partial(BlendClassifier(members(), "logistic", cv=0.3, refit=False).fit, X, y)
     for name, fit in ("by hand", by_hand), ("blendwise", ours):
         seconds = protocol.median_seconds(fit, 3)
-        print(
-            f"{name}: {seconds:.2f} s, loss {protocol.loss(y_test, fit().predict_proba(X_test), [0, 1]):.4f}"
-        )
+        loss = protocol.loss(y_test, fit().predict_proba(X_test), [0, 1])
+        print(f"{name}: {seconds:.2f} s, loss {loss:.4f}")
 
 
 def limits(folder):

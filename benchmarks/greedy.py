@@ -50,7 +50,7 @@ for name in ("log_loss", "root_mean_squared_error", "roc_auc"):
     extra = tracemalloc.get_traced_memory()[1] / (8 * MEMBERS * ROWS)
     tracemalloc.stop()
     print(
-        f"{name}: {our_seconds:.2f} s against {peer_seconds:.2f} s ({peer_seconds / our_seconds:.0f}x); "
+        f"{name}: {our_seconds:.2f} s against {peer_seconds:.2f} s; "
         f"score {scores[0]:.6f} against {scores[1]:.6f}; blend_predictions with its verdict "
         f"{whole_seconds:.1f} s, peak memory {1 + extra:.2f} times the predictions",
         flush=True,

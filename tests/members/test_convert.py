@@ -18,7 +18,8 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from blendwise import BlendClassifier, BlendRegressor
 from blendwise.members.convert.forms import form_of
-from blendwise.runtime import kernels, neighbors as searches, trees
+from blendwise.runtime import kernels, trees
+from blendwise.runtime import neighbors as searches
 from blendwise.runtime.foreign import call
 
 TAKES_GAPS = {

@@ -43,7 +43,7 @@ def run(args: Namespace) -> None:
         tested = _score(model, test) if test else None
         _measure_importance(model, test, training, args)
     finally:  # The fit is the costly part, and outlives any trouble with these.
-        model.save(args.out)
+        model.predictor_.save(args.out)
     if args.oof_out:
         _write_held_out(model, training, args.oof_out)
     if args.report:

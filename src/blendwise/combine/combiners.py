@@ -15,7 +15,7 @@ from .pool import INTERCEPT_PRECISION, SUM_PRECISION, fit_calibration, fit_pool
 from .sample import Combiner, Sample
 
 # How strongly the pool's weights are drawn to their prior: a precision for each member.
-POOL_PRECISION = 6.0
+POOL_PRECISION = 4.0
 # A member with less weight than this is not worth its prediction time.
 LEAST_WEIGHT = 0.02
 # With more members than this, only those that greedy selection picks enter the pool.

@@ -12,7 +12,7 @@ MOST_STORED = 2000
 
 
 def fit_intervals(y: Array, predictions: Array, weights: Array | None) -> Intervals:
-    """From cross-fitted predictions: the typical error at each level, and how far errors exceed it."""
+    """The typical error at each level of the predictions, and how far errors exceed it."""
     errors, row_shares = np.abs(y - predictions), shares(weights, len(y))
     bins = np.array_split(np.argsort(predictions), np.clip(len(y) // ROWS_PER_BIN, 1, MOST_BINS))
     centres = np.array([np.median(predictions[rows]) for rows in bins])

@@ -19,9 +19,7 @@ def _duplicates(sample: Sample) -> list[str]:
         glimpse = predictions[:: 1 + len(predictions) // 50].astype(np.float32).tobytes()
         first = seen.setdefault(glimpse, member)
         if first != member and np.allclose(predictions, sample.member(first), 1e-6, 0):
-            found.append(
-                f'"{name}" is a duplicate of "{sample.names[first]}": their predictions are equal.'
-            )
+            found.append(f'"{name}" is a duplicate of "{sample.names[first]}".')
     return found
 
 
@@ -35,6 +33,6 @@ def _too_good(sample: Sample) -> list[str]:
     if losses[best] >= SUSPECT_SHARE * losses[second]:
         return []
     return [
-        f'"{sample.names[best]}" is suspiciously good: its loss is {losses[best]:.3g}, and the next '
-        f"best is {losses[second]:.3g}. Check that its model never trained on the rows it predicts."
+        f'"{sample.names[best]}" is suspiciously good: its loss is {losses[best]:.3g}, and the '
+        f"next best is {losses[second]:.3g}. Was it fitted on the rows that it predicts?"
     ]

@@ -42,7 +42,7 @@ def fit_pool(
         scores -= centre
         scores /= unit
         y, targets = (y - centre) / unit, (targets - centre) / unit
-    penalty = np.diag([precision] * count + [intercept_precision] * width)
+    penalty = np.diag(floats([precision] * count + [intercept_precision] * width))
     penalty[:count, :count] += sum_precision - precision / count
     start = np.append(prior, np.zeros(width))
 

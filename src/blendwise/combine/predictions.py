@@ -64,7 +64,8 @@ class PredictionBlend:
         given = _by_name(predictions)
         if absent := [name for name in self.members_ if name not in given]:
             raise ValueError(
-                f"The predictions of {listed(absent)} are missing. The blend needs: {listed(self.members_)}."
+                f"The predictions of {listed(absent)} are missing. "
+                f"The blend needs: {listed(self.members_)}."
             )
         columns, rows = [], len(given[self.members_[0]])
         for name, calibration in self._calibrations.items():

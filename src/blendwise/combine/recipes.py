@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -48,8 +48,9 @@ def as_estimator(choice: Any, task: Task) -> Any:
 
 
 def recipe_for(choice: Any, task: Task, names: Sequence[str], most: Any, seed: int) -> Recipe:
-    if most is not None and not (isinstance(most, Integral) and int(most) >= 1):
+    if most is not None and not (isinstance(most, int | np.integer) and most >= 1):
         raise ValueError(f"max_members must be None or a whole number from 1 up; got {most!r}.")
+    most = None if most is None else int(most)
     estimator = as_estimator(choice, task)
     if estimator is not None:
         return partial(fit_estimator, most=most, estimator=seeded(estimator, seed, 1))

@@ -5,12 +5,12 @@ from .sample import Sample
 
 # Fewer rows than this say too little, and tables that small are quick to fit anyway.
 LEAST_ROWS = 500
-# A hopeless member trails the blend by this many standard errors.
-STANDARD_ERRORS = 3.0
+# A hopeless member trails the best one by this many standard errors.
+STANDARD_ERRORS = 2.0
 
 
 def hopeless(sample: Sample) -> list[str]:
-    """Those that earn no weight and are clearly worse than the blend. The first is never one."""
+    """Those that earn no weight and are clearly worse than the best. The first is spared."""
     if len(sample.y) < LEAST_ROWS:
         return []
     combiner = auto(sample, None)
@@ -20,10 +20,11 @@ def hopeless(sample: Sample) -> list[str]:
         for member, weight in zip(combiner.members, combiner.weights, strict=True)
         if weight > 0.04
     }
-    blend = sample.task.row_losses(sample.y, combiner.predict(sample))
+    losses = [sample.task.row_losses(sample.y, sample.member(i)) for i in range(len(sample.names))]
+    best = min(losses, key=lambda rows: rows @ sample.shares)
     names = []
     for member, name in enumerate(sample.names):
-        excess = (sample.task.row_losses(sample.y, sample.member(member)) - blend) * sample.shares
+        excess = (losses[member] - best) * sample.shares
         if (
             member
             and member not in useful

@@ -18,7 +18,8 @@ def positive_class(task: Task, threshold: Any, pos_label: Any) -> int:
         raise ValueError(f'threshold must be "auto" or a number from 0 to 1; got {threshold!r}.')
     if task.kind != "binary" and (number or pos_label is not None):
         raise ValueError(
-            f"A threshold and a positive class (pos_label) need two classes; this target is {task.kind}."
+            f"A threshold and a positive class (pos_label) need two classes; "
+            f"this target is {task.kind}."
         )
     return 1 if pos_label is None else task.code(pos_label)
 

@@ -28,7 +28,8 @@ def assemble(
     data, task, combiner, scored = plan.data, plan.data.task, combined.combiner, combined.scored
     seen = np.unique(np.concatenate([split.train for split in plan.splits]))
     feature_names = dict(zip(scored.names, scored.feature_names, strict=True))
-    members, columns, start = [], [], 0
+    columns: list[int] = []
+    members, start = [], 0
     for each in (trained[i] for i in combiner.members):
         fits = final[each.name]
         rows = seen if fits is each.fits else np.arange(len(data.y))

@@ -163,6 +163,9 @@ class BaseBlend(TransformerMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a `.blend` file, which `blendwise.load` opens."""
         check_is_fitted(self)
+        # For the report that can be made from the file. Estimators' own methods may be too slow.
+        if not self.predictor_.foreign:
+            self.note_importance()
         self.predictor_.save(path)
 
     def report(self, path: str | os.PathLike[str]) -> None:

@@ -121,7 +121,7 @@ def compare(
         test_size, layout, as_seed(estimator.get_params()["random_state"]), X, y, None
     )
     train, test = (
-        (take_rows(X, side), y[side], *(part(each, side) for each in extras))
+        Given(take_rows(X, side), y[side], *(part(each, side) for each in extras))
         for side in (outer.train, outer.held_out)
     )
     holdout = estimator.cv if isinstance(estimator.cv, float) else HOLDOUT
@@ -129,7 +129,7 @@ def compare(
 
     def fitted(**changes: Any) -> tuple[Outcome, float]:
         started = clock.perf_counter()
-        outcome = fit_blend(clone(estimator).set_params(**changes), Given(*train), for_classes)
+        outcome = fit_blend(clone(estimator).set_params(**changes), train, for_classes)
         return outcome, clock.perf_counter() - started
 
     singles = fitted(cv=holdout, refit=True, final_estimator="mean", max_members=None)[0]
@@ -138,7 +138,15 @@ def compare(
         "blending + refit": fitted(cv=holdout, refit=True),
         "stacking": fitted(cv=folds),
     }
-    tested = new_rows(blends["stacking"][0].predictor, *test[:2], estimator.scoring, *test[2:])
+    tested = new_rows(
+        blends["stacking"][0].predictor,
+        test.X,
+        test.y,
+        estimator.scoring,
+        test.sample_weight,
+        test.groups,
+        test.time,
+    )
     judge, judged = (
         Judge(tested.metric, tested.y, tested.weights, tested.layout, 0),
         tested.metric.judged,

@@ -67,7 +67,7 @@ def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
     if not data.schema.needs_all:
         warn_of_giveaways(data)
 
-    rows, deadline = held_out_rows(plan.splits), None if limit is None else started + limit
+    rows, deadline = held_out_rows(plan.splits), None if limit is None else started + float(limit)
     with _scheduler(settings, plan, cores) as scheduler:
         trained = train(plan, scheduler, deadline)
         final: dict[str, Sequence[Fit]] = {}

@@ -101,7 +101,8 @@ def prepare(
 def same_length(X: Any, y: Array, X_name: str, y_name: str) -> int:
     if count_rows(X) != len(y):
         raise ValueError(
-            f"{X_name} has {count_rows(X)} rows and {y_name} has {len(y)}: inconsistent numbers of samples."
+            f"{X_name} has {count_rows(X)} rows and {y_name} has {len(y)}: "
+            "inconsistent numbers of samples."
         )
     return len(y)
 
@@ -146,7 +147,7 @@ def warn_of_giveaways(data: Data) -> None:
         return
     rows = np.random.default_rng(0).permutation(len(data.y))[:3000]
     y = data.y[rows]
-    neighbours = y[np.argsort(data.matrix[np.ix_(rows, used)].T, axis=1, kind="stable")]
+    neighbours = y[np.argsort(data.matrix[rows][:, used].T, axis=1, kind="stable")]
     if data.task.n_classes:
         changes = np.count_nonzero(np.diff(neighbours), axis=1) - (data.task.n_classes - 1)
         by_chance = len(y) * (1 - np.square(np.bincount(y) / len(y)).sum())

@@ -15,7 +15,7 @@ from ..runtime.steps import chain
 
 
 def member_alone(predictor: Predictor, name: str, learner: Learner, fits: Sequence[Fit]) -> Any:
-    """The user's own estimator where one model makes the member, or else a predictor of it alone."""
+    """The user's own estimator where one model makes the member, or else its own predictor."""
     if type(learner) is Adapter and len(fits) == 1 and fits[0].model.own_labels:
         return fits[0].model.estimator
     return replace(

@@ -58,5 +58,5 @@ class BlendRegressor(RegressorMixin, BaseBlend):
         self.verbose = verbose
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """Lower and upper bounds, shape (n, 2), that hold the truth for a share `coverage` of rows."""
+        """Bounds, shape (n, 2), that hold the true value for a share `coverage` of rows."""
         return self._run(lambda predictor: predictor.predict_interval(self._accepted(X), coverage))

@@ -100,7 +100,7 @@ class Learner(ABC):
 
     @property
     def threading(self) -> Literal["single", "own", "global"]:
-        """Whether it can use more threads, and whether their number is set for all its fits at once."""
+        """Whether it can use more threads, and if so, whether all running fits share the number."""
         return "single"
 
     @property

@@ -105,7 +105,7 @@ DEFAULT: list[Row] = [
     ("mlp", MLP, lambda s: not s.many_classes),
     ("mlp", replace(MLP, width=192, effort=1.3), lambda s: s.many_classes),
     ("kernel", KERNEL, lambda s: s.rows <= 6000 and not s.wide),
-    ("lightgbm_extra", EXTRA, lambda s: s.boosts(3_000_000) and not s.wide),
+    ("lightgbm_extra", EXTRA, lambda s: s.boosts(3_000_000) and s.rows <= 15_000 and not s.wide),
     ("extra_trees", MEMBERS["extra_trees"], lambda s: s.many_classes),
     ("linear_crosses", MEMBERS["linear_crosses"], lambda s: s.crowded > 1),
     ("kernel_smooth", MEMBERS["kernel_smooth"], lambda s: s.rows <= 2500 and not s.wide),
@@ -194,5 +194,5 @@ PRESETS = {
         tuple(_VARIANTS[12:]),
     ),
 }
-# The user's own members are refitted, so their splits serve only the combiner, which needs few rows.
+# The user's own members are refitted, so splits serve only the combiner, which needs few rows.
 LISTED_PLANS: Plans = {200: Folds(5, 2), 700: Folds(5), 5000: Folds(3), 50_000: 0.2, ANY: 0.1}

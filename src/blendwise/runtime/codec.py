@@ -54,9 +54,10 @@ class Encoder:
             pairs = zip(value, _item_types(hint, len(value)), strict=True)
             return [self.encode(*pair) for pair in pairs]
         if is_dataclass(value):
-            types = _field_types(type(value)).items()
+            kind: Any = type(value)
+            types = _field_types(kind).items()
             record = {name: self.encode(getattr(value, name), each) for name, each in types}
-            return {"step": type(value).__name__, **record} if hint is steps.Step else record
+            return {"step": kind.__name__, **record} if hint is steps.Step else record
         return hint(value) if hint in (bool, int, float, str) else value
 
     def _array(self, array: Any) -> dict[str, Any]:

@@ -142,7 +142,7 @@ class Schema(Mapping[str, Column]):
             values = np.asarray(X)
             if values.dtype.kind in "fiub":
                 return np.ascontiguousarray(values, dtype=np.float64)
-        columns = self.values(X)
+        columns = self._values(X)
         matrix = np.full((len(self.owners), count_rows(X)), np.nan)
         for position, values in columns.items():
             matrix[position] = self.columns[position].numbers(values)
@@ -161,7 +161,7 @@ class Schema(Mapping[str, Column]):
     def _in_order(self, X: Any) -> bool:
         return not (is_frame(X) and self.named) or column_names(X) == self.names
 
-    def values(self, X: Any) -> dict[int, Any]:
+    def _values(self, X: Any) -> dict[int, Any]:
         """The values of each needed column of accepted rows, by the column's position."""
         if isinstance(X, list):
             try:
@@ -195,7 +195,7 @@ class Schema(Mapping[str, Column]):
             return self.encode(X)
         if self.container == "array" and self.numeric:
             return X if isinstance(X, np.ndarray) and X.dtype.kind in "fiub" else self._dense(X)
-        columns = {self.names[i]: self._restore(i, each) for i, each in self.values(X).items()}
+        columns = {self.names[i]: self._restore(i, each) for i, each in self._values(X).items()}
         if self.container == "sequence":
             return columns[self.names[0]]
         if self.container == "array":
@@ -228,6 +228,6 @@ class Schema(Mapping[str, Column]):
         return frame if self.named else frame.set_axis(range(len(columns)), axis=1)
 
 
-def listed(names: Sequence[Any], most: int = 30) -> str:
+def listed(names: Sequence[Any] | Array, most: int = 30) -> str:
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + rest

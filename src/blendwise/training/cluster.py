@@ -3,7 +3,7 @@
 import contextlib
 import uuid
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, cast
 
 try:
     import distributed
@@ -29,7 +29,7 @@ class _Table(distributed.WorkerPlugin):
 
 
 def _run_on_worker(job: Job, table: str, seconds: float | None, any_draws: bool) -> Done:
-    data = distributed.get_worker().plugins[table].data
+    data = cast(_Table, distributed.get_worker().plugins[table]).data
     with (
         GLOBAL_GENERATOR if any_draws and seeds_globally(job.learner) else contextlib.nullcontext()
     ):

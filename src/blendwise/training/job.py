@@ -52,9 +52,9 @@ def run(
     thread_budget.set(threads)
     # Weights are passed to pipelines by the last step's name, which routing would refuse.
     settings = {**(config or {}), "enable_metadata_routing": False}
-    with config_context(**settings), pools.select(user_api="openmp").limit(limits=threads):
-        with np.errstate(all="ignore"):
-            fit = job.learner.fit(work)
+    openmp = pools.select(user_api="openmp")
+    with config_context(**settings), openmp.limit(limits=threads), np.errstate(all="ignore"):
+        fit = job.learner.fit(work)
     if fit.outputs is not None:
         if len(fit.outputs) != len(job.split.held_out):
             raise ValueError(

@@ -16,11 +16,13 @@ from .job import Done, Job
 
 OUT_OF_TIME = "it did not finish within the time limit"
 TRIES = 3
+# Shorter jobs gain little from threads, and lose much on a busy machine.
+THREADED_SECONDS = 0.4
 # Under a time limit, a member may use this share of the time that is left when it starts.
 MEMBER_SHARE = 0.5
 BAD_SETTING = re.compile(
-    r"Check failed: \(\w+\) [<>]|Unknown \w+ (type|function)|Parameter \w+ should be|Invalid Input:|"
-    r"for Parameter \w+|Invalid Parameter format|catboost/private/libs/options"
+    r"Check failed: \(\w+\) [<>]|Unknown \w+ (type|function)|Parameter \w+ should be|"
+    r"Invalid Input:|for Parameter \w+|Invalid Parameter format|catboost/private/libs/options"
 )
 
 
@@ -95,7 +97,8 @@ class Scheduler:
         if left is None:
             pending.sort(key=self.expected, reverse=True)
         # Spare cores are shared out evenly when all start together.
-        even = max(1, cores // max(len(pending), 1)) if not self._running else 1
+        worth_threads = max(map(self.expected, pending), default=0) > THREADED_SECONDS
+        even = max(1, cores // len(pending)) if worth_threads and not self._running else 1
         while pending and len(self._running) < (self.most_at_once or cores):
             free = cores - sum(running.threads for running in self._running.values())
             threads = self._threads(pending, free, even)
@@ -112,22 +115,19 @@ class Scheduler:
         job, cores = pending[0], self.executor.cores
         if job.learner.threading == "single" or not self.executor.shares_cores:
             return 1
-        now = time.perf_counter()
+        own, now = self.expected(job), time.perf_counter()
+        if even > 1 or own <= THREADED_SECONDS:
+            return even
+        # A job that is overdue may well take as long again.
         rests = [
-            self.expected(r.job) / r.threads - (now - r.started) for r in self._running.values()
+            abs(self.expected(r.job) / r.threads - now + r.started) for r in self._running.values()
         ]
-        others = sum(map(self.expected, pending[1:])) + sum(max(rest, 0) for rest in rests)
-        own = self.expected(job)
-        # A job that would still be running long after all the others is worth all the cores.
-        if (
-            even == 1
-            and own > 0.2
-            and own > 1.6 * others / max(cores - 1, 1) + 2 * max(map(abs, rests), default=0)
-        ):
+        others = sum(map(self.expected, pending[1:])) / max(cores - 1, 1)
+        # One that would still be running long after all the others is worth waiting for them.
+        if own > 1.3 * others + 2.5 * max(rests, default=0):
             return cores
-        if job.learner.threading == "global":
-            return even if own > 0.2 or len(pending) > 1 or self._running else 1
-        return max(even, free // len(pending))
+        # LightGBM has one thread count for the whole process, so its running fits must agree.
+        return 1 if job.learner.threading == "global" else max(1, free // len(pending))
 
     def _allowance(self, job: Job, pending: list[Job], left: float | None) -> float | None:
         """The seconds after which a member that trains in rounds should make do."""

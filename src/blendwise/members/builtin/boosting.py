@@ -36,7 +36,7 @@ class Boosted:
 
 @dataclass(frozen=True)
 class Boosting(Learner):
-    """`pace`, `size` and `leaf_rows` multiply the usual learning rate, leaves and rows in a leaf."""
+    """`pace`, `size` and `leaf_rows` scale the usual learning rate, leaves and rows a leaf."""
 
     pace: float = 1.0
     size: float = 1.0
@@ -61,6 +61,8 @@ class Boosting(Learner):
         objective = {"binary": "binary", "multiclass": "multiclass"}.get(task.kind, "l2")
         rate = 0.06 * self.pace * np.clip((rows / 20_000) ** 0.25, 1, 1.5) * task.width**0.25
         leaf_rows = 0.4 * self.leaf_rows * rows**0.33 / task.width**0.3
+        # Only the columns drawn for a whole tree save time, so a wide table is thinned there.
+        by_tree = min(1.0, (40 / columns) ** 0.5)
         return {
             "objective": "poisson" if scale.logarithmic else objective,
             "poisson_max_delta_step": 0.1,
@@ -70,8 +72,8 @@ class Boosting(Learner):
             "max_depth": self.depth + (rows > 100_000) * 3 if self.depth > 0 else -1,
             "min_data_in_leaf": int(np.clip(leaf_rows, 1, max(rows // 20, 1))),
             "lambda_l2": self.penalty,
-            "feature_fraction_bynode": float(np.clip(self.column_share, 2 / columns, 1)),
-            "feature_fraction": min(1.0, (40 / columns) ** 0.5),
+            "feature_fraction_bynode": float(np.clip(self.column_share / by_tree, 2 / columns, 1)),
+            "feature_fraction": by_tree,
             "bagging_fraction": 0.8 if rows > 50 else 1.0,
             "bagging_freq": 1 if rows < 10_000 else 3,
             "extra_trees": self.random_cuts,
@@ -105,7 +107,7 @@ class Boosting(Learner):
         stopper = Stopper(work, patience=4, tolerance=3e-4)
         for _ in range(int(120 / self.pace)):
             _grow(booster, STRIDE, work)
-            if not stopper.goes_on(predict, booster.current_iteration):
+            if not stopper.goes_on(predict, booster.current_iteration()):
                 break
         booster.best_iteration = stopper.model
         if len(glimpse):

@@ -75,7 +75,7 @@ def find_pairs(data: Data, rows: Array, residuals: Array, ranked: Array, most: i
     columns = [int(c) for c in ranked if c in table.numbers][:SEARCHED_COLUMNS]
     values = {column: table.matrix[rows[thinned], column] for column in columns}
     count = min(BINS, max(4, errors.shape[1] // 100))
-    gains = {}
+    gains: dict[Pair, float] = {}
     for first, second in combinations(sorted(columns), 2):
         options = {}
         for name, operation in OPERATIONS.items():

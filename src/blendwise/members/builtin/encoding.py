@@ -1,4 +1,4 @@
-"""Target means and counts for categories and their crosses, cross-fitted within the training rows."""
+"""Target means and counts for categories and their crosses, cross-fitted in the training rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -92,7 +92,7 @@ def _described(means: Array, counts: Array) -> Array:
 
 
 def encoded(work: Work, crosses: Sequence[Cross]) -> tuple[Array, Array]:
-    """Features for the training rows, none of which has seen its own target, and for the held-out."""
+    """Features for the training and the held-out rows. No row's feature has seen its target."""
     data, train, held_out = work.data, work.split.train, work.split.held_out
     if not crosses:
         return np.empty((len(train), 0), np.float32), np.empty((len(held_out), 0), np.float32)
@@ -129,7 +129,7 @@ def crowded(data: Data) -> list[Cross]:
 
 
 def with_means(work: Work, view: View) -> tuple[Array, Array]:
-    """A view's training and held-out rows, beside the encodings of the categories with many levels."""
+    """A view's training and held-out rows, beside the encodings of the crowded categories."""
     sides = zip(
         (work.split.train, work.split.held_out), encoded(work, crowded(work.data)), strict=True
     )

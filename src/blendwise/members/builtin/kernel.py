@@ -66,11 +66,11 @@ class KernelRidge(Learner):
                 return np.square(np.clip(outputs, 0, 1) - task.perfect(y)).sum(axis=1)
             return task.row_losses(y, outputs)
 
-        stopper = Stopper(work, patience=1, tolerance=0.003, losses=squared_errors)
+        stopper = Stopper(work, patience=1, tolerance=0.003, squared_errors=squared_errors)
         for step in islice(self._passes(work.data, X[chosen], work.split.train[chosen]), PASSES):
-            if not stopper.goes_on(partial(step, floats(held_out)), partial(chain, step)):
+            if not stopper.goes_on(partial(step, floats(held_out)), step):
                 break
-        return stopper.result()
+        return stopper.result(stopper.model)
 
     def _passes(self, data: Data, X: Array, rows: Array) -> Iterator[Step]:
         scale, weights = scale_for(data), data.weights_of(rows)

@@ -1,4 +1,4 @@
-"""A penalised linear model on piecewise numbers, one-hot categories and, optionally, their crosses."""
+"""A penalised linear model on piecewise numbers, one-hot categories and their crosses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -74,9 +74,9 @@ class Additive(Learner):
         stopper = Stopper(work, patience=1, tolerance=1e-3)
         for penalty in (30 if data.task.n_classes else 200) * 0.25 ** np.arange(7):
             model = problem.solve(penalty)
-            if not stopper.goes_on(partial(predict, *model), partial(tuple, model)):
+            if not stopper.goes_on(partial(predict, *model), model):
                 break
-        return stopper.result()
+        return stopper.result(stopper.model)
 
     def _dense(self, data: Data) -> Array:
         return (

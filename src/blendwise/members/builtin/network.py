@@ -68,7 +68,7 @@ class Perceptron(Learner):
 
         for _ in range(int(60 * self.effort)):
             descent.round()
-            if not stopper.goes_on(predict, descent.averaged):
+            if not stopper.goes_on(predict, descent.averaged()):
                 break
         (weights, biases), *rest = stopper.model
         weights = weights if turn is None else turn @ weights

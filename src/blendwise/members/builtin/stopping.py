@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...combine.sample import shares
 from ...runtime.arrays import Array
 from ..base import Fit, Work
 
@@ -13,10 +14,11 @@ PARTS = 5
 
 
 class Stopper:
-    """Each part of the held-out rows is predicted at the round that the other parts prefer.
+    """Each part of the held-out rows is predicted by the rounds that the other parts prefer.
 
     The model that is kept is the one that all parts prefer, so no training rows are spent on
-    stopping. In a refit there is nothing to judge by, and the given round is kept.
+    stopping. Few rows cannot tell nearby rounds apart, so a preference is not the one best round
+    but a weight for each, by its likelihood. A refit has no rows, and keeps the given round.
     """
 
     def __init__(
@@ -24,49 +26,54 @@ class Stopper:
         work: Work,
         patience: int,
         tolerance: float = 0.0,
-        losses: Callable[[Array, Array], Array] | None = None,
+        squared_errors: Callable[[Array, Array], Array] | None = None,
     ) -> None:
         data, rows = work.data, work.split.held_out
         self.work, self.patience, self.tolerance = work, patience, tolerance
-        self.losses = losses or data.task.row_losses
-        self.y, weights = data.y[rows], data.weights_of(rows)
-        self.weights = 1.0 if weights is None else weights
+        self.losses = squared_errors or data.task.row_losses
+        self.squared = squared_errors is not None or not data.task.n_classes
+        self.y = data.y[rows]
+        self.shares = shares(data.weights_of(rows), len(rows)) if len(rows) else np.empty(0)
         parts = data.layout.take(rows).deal(PARTS, work.seed) if len(rows) else rows
         self.parts = parts if parts.any() else np.arange(len(rows)) % PARTS
         # One judge for each part, who sees all the other parts, and a last who sees every row.
-        self.best, self.mark = np.full(PARTS + 1, np.inf), np.full(PARTS + 1, np.inf)
-        self.waited = np.zeros(PARTS + 1)
-        self.outputs = np.full((len(rows), data.task.width), np.nan)
-        self.offers = self.rounds = 0
-        self.predict_time = 0.0
-        self.model: Any = None
+        sizes = np.append(np.bincount(self.parts, self.shares, PARTS), 0)
+        self.sizes = sizes.sum() - sizes
+        self.mark, self.waited = np.full(PARTS + 1, np.inf), np.zeros(PARTS + 1)
+        self.evidence = np.full(PARTS + 1, -np.inf)
+        self.outputs = np.zeros((len(rows), data.task.width))
+        self.models: list[Any] = []
+        self.place = self.predict_time = 0.0
 
-    def goes_on(self, predict: Callable[[], Array], snapshot: Callable[[], Any]) -> bool:
-        """Take note of one more round, and say whether to train further."""
-        self.offers += 1
+    def goes_on(self, predict: Callable[[], Array], model: Any) -> bool:
+        """Take note of one more round's model, and say whether to train further."""
+        self.models.append(model)
         if not len(self.y):
-            self.model, self.rounds = snapshot(), self.offers
-            return self.offers < (self.work.rounds or 1) and not self.work.clock.rings()
+            self.place = len(self.models) - 1
+            return len(self.models) < (self.work.rounds or 1) and not self.work.clock.rings()
         started = time.perf_counter()
         predictions = predict()
         self.predict_time = time.perf_counter() - started
-        by_part = np.bincount(self.parts, self.losses(self.y, predictions) * self.weights, PARTS)
-        seen = by_part.sum() - np.append(by_part, 0)
+        by_part = np.bincount(self.parts, self.losses(self.y, predictions) * self.shares, PARTS)
+        seen = np.maximum(by_part.sum() - np.append(by_part, 0), 1e-300)
+        if not np.isfinite(seen).all():
+            raise FloatingPointError("its training diverged")
         judging = self.waited < self.patience
-        improved = judging & (seen < self.best)
+        likelihood = -self.sizes / 2 * np.log(seen) if self.squared else -seen
+        likelihood[~judging] = -np.inf
+        self.evidence = np.logaddexp(self.evidence, likelihood)
+        pull = np.exp(likelihood - self.evidence)
+        self.outputs += pull[self.parts, None] * (predictions - self.outputs)
+        self.place += pull[-1] * (len(self.models) - 1 - self.place)
         progressed = judging & (seen < self.mark * (1 - self.tolerance))
-        self.best[improved], self.mark[progressed] = seen[improved], seen[progressed]
+        self.mark[progressed] = seen[progressed]
         self.waited = np.where(progressed, 0, self.waited + 1)
-        np.copyto(self.outputs, predictions, where=improved[self.parts, None])
-        if improved[-1]:
-            self.model, self.rounds = snapshot(), self.offers
         return bool((self.waited < self.patience).any()) and not self.work.clock.rings()
 
-    def result(self, model: Any = None) -> Fit:
+    @property
+    def model(self) -> Any:
+        return self.models[round(self.place)]
+
+    def result(self, model: Any) -> Fit:
         outputs = self.outputs if len(self.y) else None
-        return Fit(
-            self.model if model is None else model,
-            outputs,
-            self.rounds,
-            predict_time=self.predict_time,
-        )
+        return Fit(model, outputs, round(self.place) + 1, predict_time=self.predict_time)

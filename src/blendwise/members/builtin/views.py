@@ -75,7 +75,7 @@ def _smooth(table: Plain, ramps: int) -> View:
     varied = [
         (int(c), v) for c, v in zip(table.numbers, values, strict=True) if len(v) and v[0] < v[-1]
     ]
-    gappy = table.columns[np.isnan(table.matrix).any(axis=0)[table.columns]]
+    gappy = np.intersect1d(table.columns, np.flatnonzero(np.isnan(table.matrix).any(axis=0)))
     marks = [(column, np.nan) for column in gappy]
     for column, levels in zip(table.categories, table.levels, strict=True):
         marks += [(column, level) for level in range(min(levels - (levels == 2), FEW_LEVELS))]

@@ -27,7 +27,7 @@ ENDINGS = {
 def ensemble_form(estimator: Any, method: str) -> Step:
     """The array form of `predict_proba`, or of a regressor's `predict`."""
     model, single_precision = _imported(estimator)
-    header = model.get_header_accessor().get_field
+    header: Any = model.get_header_accessor().get_field
     trees = as_trees(model, single_precision)
     ending = [Apply(name) for name in ENDINGS[header("postprocessor")]]
     scale = header("sigmoid_alpha")[0] if ending and ending[0].function == "sigmoid" else 1.0
@@ -74,7 +74,7 @@ def _forest_of(tree: Any) -> Any:
 
 def as_trees(model: treelite.Model, single_precision: bool) -> Trees:
     """The sum of the trees' leaves, before any link function."""
-    header = model.get_header_accessor().get_field
+    header: Any = model.get_header_accessor().get_field
     accessors = [model.get_tree_accessor(tree) for tree in range(model.num_tree)]
 
     def every(name: str) -> Array:
