@@ -55,11 +55,15 @@ COSTS = {
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """An estimator and its step. With `own_labels`, it was fitted on the user's labels."""
+    """An estimator, the step that calls it, and the same as arrays where that is possible.
+
+    With `own_labels`, it was fitted on the user's labels and not on codes.
+    """
 
     estimator: Any
     step: Step
     own_labels: bool
+    form: Step | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,23 +125,26 @@ class Adapter(Learner):
 
     def fit(self, work: Work) -> Fit:
         data, held_out = work.data, work.split.held_out
-        X, matrix, schema = self.inputs(data)
+        X, matrix, _ = self.inputs(data)
         fitted, rounds = (
             (self._as_given(data.task), None) if self.prefit else self._trained(work, X)
         )
+        # An SVM's array form is many times faster than libsvm, and needs no compiling.
+        svm = isinstance(last_step(fitted.estimator)[0], SVC | SVR | NuSVC | NuSVR)
+        if work.keep or (svm and len(held_out) > 200):
+            fitted = replace(fitted, form=self.form(fitted.step, data))
         if not len(held_out):
             return Fit(fitted, None, rounds)
-        started, step = time.perf_counter(), fitted.step
-        if (
-            isinstance(last_step(fitted.estimator)[0], SVC | SVR | NuSVC | NuSVR)
-            and len(held_out) > 200
-        ):
-            step = compiled(step, X, matrix, schema)  # Many times faster than libsvm.
+        started, step = time.perf_counter(), (svm and fitted.form) or fitted.step
         outputs = step(take_rows(X if step.foreign else matrix, held_out))
         return Fit(fitted, outputs, rounds, predict_time=time.perf_counter() - started)
 
+    def form(self, step: Step, data: Data) -> Step:
+        return compiled(step, *self.inputs(data))
+
     def assemble(self, data: Data, models: Sequence[Fitted], rows: Array) -> Step:
-        return compiled(average(*(model.step for model in models)), *self.inputs(data))
+        forms = [model.form for model in models if model.form and not model.form.foreign]
+        return average(*(forms if len(forms) == len(models) else [model.step for model in models]))
 
     def _as_given(self, task: Task) -> Fitted:
         labels = prefit_labels(self.estimator, task)

@@ -64,13 +64,17 @@ class Clock:
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    """One fit of one member. `rounds` is given to a refit, which has no rows to stop on."""
+    """One fit of one member. `rounds` is given to a refit, which has no rows to stop on.
+
+    Without `keep`, only the held-out outputs are wanted.
+    """
 
     data: Data
     split: Split
     seed: int
     threads: int = 1
     rounds: int | None = None
+    keep: bool = True
     clock: Clock = field(default_factory=Clock)
 
 

@@ -195,4 +195,4 @@ PRESETS = {
     ),
 }
 # The user's own members are refitted, so splits serve only the combiner, which needs few rows.
-LISTED_PLANS: Plans = {200: Folds(5, 2), 700: Folds(5), 5000: Folds(3), 50_000: 0.2, ANY: 0.1}
+LISTED_PLANS: Plans = {200: Folds(5, 2), 700: Folds(5), 4000: Folds(3), 30_000: 0.3, ANY: 0.4}

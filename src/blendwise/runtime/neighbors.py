@@ -9,6 +9,8 @@ from .arrays import Array, Cube, Indices, Matrix, require, within
 from .kernels import Kernel
 from .steps import Step
 
+RUN = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Neighbors(Step):
@@ -35,7 +37,9 @@ class Neighbors(Step):
         return np.concatenate(blocks)
 
     def _block(self, X: Array, by_product: bool) -> Array:
-        products = (-2 * X) @ self.points.T if by_product else np.empty((0, 0))
+        products = np.empty((0, 0))
+        if by_product:
+            products = np.column_stack([X, np.ones(len(X))]) @ self._folded
         nearest = np.zeros((len(X), self.k), np.int64)
         reads = products.size if by_product else X.size * min(len(self.points), 1000)
         parallel = not by_product and len(X) > 200
@@ -49,9 +53,13 @@ class Neighbors(Step):
         return total / weights.sum(axis=1, keepdims=True)
 
     @cached_property
+    def _folded(self) -> Array:
+        """A row and a 1, times this, is its squared distances less its own squared length."""
+        return np.vstack([-2 * self.points.T, np.einsum("ij,ij->i", self.points, self.points)])
+
+    @cached_property
     def _layout(self) -> tuple[Array, ...]:
-        norms = np.einsum("ij,ij->i", self.points, self.points)
-        return norms, *map(np.array, (self.points, self.starts, self.ends, self.bounds))
+        return tuple(map(np.array, (self.points, self.starts, self.ends, self.bounds)))
 
     def width(self, inputs: int) -> int:
         points, nodes = len(self.points), len(self.starts)
@@ -67,7 +75,7 @@ def _search(
     start: int, stop: int, X: Array, products: Array, nearest: Array, norm: int, *layout: Array
 ) -> None:
     """Depth first, nearer child first, with the best so far in a max-heap."""
-    norms, points, starts, ends, bounds = layout
+    points, starts, ends, bounds = layout
     k = nearest.shape[1]
     heap = np.empty(k)
     waiting, least = np.empty(64, np.int64), np.empty(64)
@@ -93,10 +101,18 @@ def _search(
                     waiting[depth - 1], waiting[depth - 2] = waiting[depth - 2], waiting[depth - 1]
                     least[depth - 1], least[depth - 2] = least[depth - 2], least[depth - 1]
                 continue
-            worst = heap[0]
-            for point in range(np.uint64(starts[node]), np.uint64(ends[node])):
+            worst, point, end = heap[0], np.uint64(starts[node]), np.uint64(ends[node])
+            while point < end:
+                if len(products) and point % np.uint64(RUN) == 0 and point + np.uint64(RUN) <= end:
+                    # Most runs hold no nearer point, and vector instructions see that at once.
+                    nearer = False
+                    for j in range(RUN):
+                        nearer |= products[row, point + np.uint64(j)] < worst
+                    if not nearer:
+                        point += np.uint64(RUN)
+                        continue
                 if len(products):
-                    distance = products[row, point] + norms[point]
+                    distance = products[row, point]
                 else:
                     distance = 0.0
                     for j in range(X.shape[1]):
@@ -114,6 +130,7 @@ def _search(
                         hole = child
                     heap[hole], nearest[row, hole] = distance, point
                     worst = heap[0]
+                point += np.uint64(1)
 
 
 SEARCH = Kernel(_search)

@@ -18,6 +18,8 @@ def is_frame(X: Any) -> bool:
 
 
 def column_names(frame: Any) -> list[Any]:
+    if hasattr(type(frame), "iloc"):
+        return frame.columns.tolist()
     return list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
 
 
@@ -26,7 +28,7 @@ def column_values(series: Any) -> Array:
 
 
 def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
+    return X.shape[0] if is_sparse(X) else len(X)
 
 
 def take_rows(X: Any, rows: Any) -> Any:
@@ -139,7 +141,7 @@ class Schema(Mapping[str, Column]):
             except (KeyError, TypeError, ValueError, OverflowError):
                 pass  # The general path below names the column at fault.
         if self.numeric and not isinstance(X, list) and self._in_order(X):
-            values = np.asarray(X)
+            values = X.to_numpy() if hasattr(type(X), "iloc") else np.asarray(X)
             if values.dtype.kind in "fiub":
                 return np.ascontiguousarray(values, dtype=np.float64)
         columns = self._values(X)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Bytes, Indices, Matrix, Vector, indices, is_sparse, require, within
-from .kernels import Kernel
 from .steps import Step
+from .walk import WALK
 
-LARGEST = np.finfo(np.float64).max
 NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("left", "u4")])
 
 
@@ -119,96 +118,3 @@ def average_trees(ensembles: Sequence[Trees]) -> Trees:
         base=np.mean([each.base for each in ensembles], axis=0),
         single_precision=ensembles[0].single_precision,
     )
-
-
-def _walk(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
-    """Step many (row, tree) pairs together, without branches, and retire those at a leaf.
-
-    The pairs do not depend on each other, so the processor overlaps their memory reads.
-    Indices are unsigned because Numba tests signed ones for being negative.
-    """
-    nodes, levels, roots, output, slot, starts, sets, values = layout
-    u = np.uint64
-    stride = 2 * X.shape[1]
-    block = max(1, min(stop - start, max(64, 32768 // stride), 2048))
-    span = max(1, 1024 // block)
-    x = np.empty(block * stride)
-    bit = np.zeros(block * stride if len(starts) else 0, np.uint32)
-    at = np.empty(block * span, np.uint32)
-    offset = np.empty(block * span, np.uint32)
-    moving = np.empty(block * span, np.uint32)
-    for first in range(start, stop, block):
-        rows = min(block, stop - first)
-        for row in range(rows):
-            for column in range(X.shape[1]):
-                value, place = X[first + row, column], row * stride + 2 * column
-                x[place] = value
-                x[place + 1] = min(value, LARGEST) if value == value else np.inf
-                if len(starts):
-                    code = int(min(value, levels[column])) + 1 if value > -1 else levels[column] + 1
-                    bit[place] = bit[place + 1] = code if value == value else 0
-        for tree in range(0, len(roots), span):
-            trees = min(span, len(roots) - tree)
-            for t in range(trees):
-                for row in range(rows):
-                    pair = u(t * rows + row)
-                    at[pair], offset[pair], moving[pair] = roots[u(tree + t)], row * stride, pair
-            count = u(trees * rows)
-            while count:
-                still = u(0)
-                for i in range(count):
-                    pair = moving[i]
-                    node, row_start = u(at[pair]), u(offset[pair])
-                    if len(starts):
-                        for _ in range(2):
-                            cell = row_start + u(nodes[node].feature)
-                            byte = sets[u(starts[node]) + (u(bit[cell]) >> u(3))]
-                            right = (u(byte) >> (u(bit[cell]) & u(7))) & u(1)
-                            node = u(nodes[node].left) + (
-                                right | u(x[cell] > nodes[node].threshold)
-                            )
-                    else:
-                        for _ in range(3):
-                            cell = row_start + u(nodes[node].feature)
-                            node = u(nodes[node].left) + u(x[cell] > nodes[node].threshold)
-                    at[pair], moving[still] = node, pair
-                    still += u(u(nodes[node].left) != node)
-                count = still
-            for t in range(trees):
-                column = output[u(tree + t)]
-                if values.shape[1] == 1:
-                    for row in range(rows):
-                        out[u(first + row), column] += values[slot[at[u(t * rows + row)]], 0]
-                else:
-                    for row in range(rows):
-                        leaf = slot[at[u(t * rows + row)]]
-                        for k in range(values.shape[1]):
-                            out[u(first + row), u(column + k)] += values[leaf, k]
-
-
-def _walk_plain(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
-    """The same walk in NumPy. It adds the leaves in the same order, so it gives the same bits."""
-    nodes, levels, roots, output, slot, starts, sets, values = layout
-    gaps = np.isnan(X)
-    x = np.stack([X, np.where(gaps, np.inf, np.minimum(X, LARGEST))], axis=2).ravel()
-    bit = np.where(gaps, 0, np.where(X > -1, np.trunc(np.fmin(X, levels)), levels) + 1)
-    bit = bit.astype(np.intp).ravel()
-    rows = np.repeat(np.arange(start, stop), len(roots))
-    at = np.tile(roots.astype(np.intp), stop - start)
-    moving = np.arange(len(at))
-    while len(moving):
-        node = at[moving]
-        fields = nodes.take(node)
-        cell = rows[moving] * (2 * X.shape[1]) + fields["feature"]
-        right = x[cell] > fields["threshold"]
-        if len(starts):
-            code = bit[cell // 2]
-            right |= (sets[starts[node] + (code >> 3)] >> (code & 7)) & 1 == 1
-        at[moving] = after = fields["left"] + right
-        moving = moving[after != node]
-    cells, leaves = rows * out.shape[1] + np.tile(output, stop - start), slot[at]
-    for k in range(values.shape[1]):
-        out += np.bincount(cells + k, values[leaves, k], out.size).reshape(out.shape)
-
-
-WALK = Kernel(_walk, _walk_plain)

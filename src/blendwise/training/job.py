@@ -48,7 +48,7 @@ def run(
         pools = ThreadpoolController()
         pools.limit(limits=1, user_api="blas")
     seed = int(np.random.SeedSequence([data.seed, job.number]).generate_state(1)[0])
-    work = Work(data, job.split, seed, threads, job.rounds, Clock(seconds, cancelled))
+    work = Work(data, job.split, seed, threads, job.rounds, job.keep, Clock(seconds, cancelled))
     thread_budget.set(threads)
     # Weights are passed to pipelines by the last step's name, which routing would refuse.
     settings = {**(config or {}), "enable_metadata_routing": False}

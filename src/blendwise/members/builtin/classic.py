@@ -10,7 +10,7 @@ from sklearn import ensemble, neighbors, svm
 from ...runtime.arrays import Array, floats
 from ...runtime.features import Impute
 from ...runtime.schema import Schema
-from ...runtime.steps import Clip, Step, average, chain, select
+from ...runtime.steps import Clip, Step, chain, select
 from ..adapter import Adapter, Fitted
 from ..base import Data, Learner
 from ..convert.forms import converted
@@ -42,9 +42,12 @@ class Classic(Adapter):
         matrix = data.shared(key, lambda: floats(self._features(data)(plain(data).matrix)))
         return matrix, matrix, None
 
+    def form(self, step: Step, data: Data) -> Step:
+        """These estimators' forms are known to be right, and the member is defined by its form."""
+        return converted(step)
+
     def assemble(self, data: Data, models: Sequence[Fitted], rows: Array) -> Step:
-        step = converted(average(*(model.step for model in models)))
-        return chain(plain(data).step, self._features(data), step)
+        return chain(plain(data).step, self._features(data), super().assemble(data, models, rows))
 
 
 def _estimator(kind: str, data: Data) -> Any:

@@ -1,0 +1,117 @@
+"""The walk from roots to leaves, compiled and in NumPy. `Trees` describes the layout."""
+
+import numpy as np
+
+from .arrays import Array
+from .kernels import Kernel
+
+LARGEST = np.finfo(np.float64).max
+
+
+def _walk(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
+    """Step many (row, tree) pairs together, without branches, and retire those at a leaf.
+
+    The pairs do not depend on each other, so the processor overlaps their memory reads. Retiring
+    has loops of its own, because a store whose place depends on a walk would stall the next one.
+    Indices are unsigned because Numba tests signed ones for being negative.
+    """
+    nodes, levels, roots, output, slot, starts, sets, values = layout
+    u = np.uint64
+    stride = 2 * X.shape[1]
+    block = max(1, min(stop - start, max(64, 16384 // stride), 1024))
+    span = max(1, 512 // block)
+    x = np.empty(block * stride)
+    bit = np.zeros(block * stride if len(starts) else 0, np.uint32)
+    lanes = np.empty((6, block * span), np.uint32)
+    leaves, row_starts, inner = lanes[0], lanes[1], lanes[2]
+    late, late_starts, late_pairs = lanes[3], lanes[4], lanes[5]
+    # Few walks end before the depth of a balanced tree of the usual size.
+    usual = max(1, int(np.ceil(np.log2(len(nodes) / max(len(roots), 1) / 2 + 1e-9) / 2)))
+    for first in range(start, stop, block):
+        rows = min(block, stop - first)
+        for row in range(rows):
+            for column in range(X.shape[1]):
+                value, place = X[u(first + row), column], u(row * stride + 2 * column)
+                x[place] = value
+                x[place + u(1)] = min(value, LARGEST) if value == value else np.inf
+                if len(starts):
+                    code = int(min(value, levels[column])) + 1 if value > -1 else levels[column] + 1
+                    bit[place] = bit[place + u(1)] = code if value == value else 0
+            for t in range(span):
+                row_starts[u(t * rows + row)] = row * stride
+        for tree in range(0, len(roots), span):
+            trees = min(span, len(roots) - tree)
+            for t in range(trees):
+                root = roots[u(tree + t)]
+                for row in range(rows):
+                    leaves[u(t * rows + row)] = root
+            at, at_starts, count, passes, fresh = leaves, row_starts, u(trees * rows), usual, True
+            while count:
+                for _ in range(passes):
+                    if len(starts):
+                        for i in range(count):
+                            node = u(at[i])
+                            for _ in range(2):
+                                cell = u(at_starts[i]) + u(nodes[node].feature)
+                                byte = sets[u(starts[node]) + (u(bit[cell]) >> u(3))]
+                                right = (u(byte) >> (u(bit[cell]) & u(7))) & u(1)
+                                right |= u(x[cell] > nodes[node].threshold)
+                                node = u(nodes[node].left) + right
+                            at[i] = node
+                    else:
+                        for i in range(count):
+                            node = u(at[i])
+                            for _ in range(2):
+                                cell = u(at_starts[i]) + u(nodes[node].feature)
+                                node = u(nodes[node].left) + u(x[cell] > nodes[node].threshold)
+                            at[i] = node
+                unfinished = still = u(0)
+                for i in range(count):
+                    inner[i] = nodes[at[i]].left != at[i]
+                    unfinished += u(inner[i])
+                if not fresh:
+                    for i in range(count):
+                        leaves[late_pairs[i]] = at[i]
+                for i in range(count if unfinished else u(0)):
+                    moved = at[i], at_starts[i], np.uint32(i) if fresh else late_pairs[i], inner[i]
+                    late[still], late_starts[still], late_pairs[still] = moved[:3]
+                    still += u(moved[3])
+                at, at_starts, count, passes, fresh = late, late_starts, still, 2, False
+            for t in range(trees):
+                column = output[u(tree + t)]
+                if values.shape[1] == 1:
+                    for row in range(rows):
+                        out[u(first + row), column] += values[slot[leaves[u(t * rows + row)]], 0]
+                else:
+                    for row in range(rows):
+                        leaf = slot[leaves[u(t * rows + row)]]
+                        for k in range(values.shape[1]):
+                            out[u(first + row), u(column + k)] += values[leaf, k]
+
+
+def _walk_plain(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
+    """The same walk in NumPy. It adds the leaves in the same order, so it gives the same bits."""
+    nodes, levels, roots, output, slot, starts, sets, values = layout
+    gaps = np.isnan(X)
+    x = np.stack([X, np.where(gaps, np.inf, np.minimum(X, LARGEST))], axis=2).ravel()
+    bit = np.where(gaps, 0, np.where(X > -1, np.trunc(np.fmin(X, levels)), levels) + 1)
+    bit = bit.astype(np.intp).ravel()
+    rows = np.repeat(np.arange(start, stop), len(roots))
+    at = np.tile(roots.astype(np.intp), stop - start)
+    moving = np.arange(len(at))
+    while len(moving):
+        node = at[moving]
+        fields = nodes.take(node)
+        cell = rows[moving] * (2 * X.shape[1]) + fields["feature"]
+        right = x[cell] > fields["threshold"]
+        if len(starts):
+            code = bit[cell // 2]
+            right |= (sets[starts[node] + (code >> 3)] >> (code & 7)) & 1 == 1
+        at[moving] = after = fields["left"] + right
+        moving = moving[after != node]
+    cells, leaves = rows * out.shape[1] + np.tile(output, stop - start), slot[at]
+    for k in range(values.shape[1]):
+        out += np.bincount(cells + k, values[leaves, k], out.size).reshape(out.shape)
+
+
+WALK = Kernel(_walk, _walk_plain)
