@@ -38,9 +38,10 @@ def members_predictions(folder, entry, seed, rows):
 
 def assess(stored):
     classes, test, y_test = stored["classes"], stored["test"], stored["y_test"]
-    task = "regression" if classes is None else "classification"
     blends = {
-        name: blend_predictions(stored["held_out"], stored["y"], final_estimator=name, task=task)
+        name: blend_predictions(
+            stored["held_out"], stored["y"], final_estimator=name, classes=classes
+        )
         for name in ("auto", "greedy", "pool")
     }
     made = {

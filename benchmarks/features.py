@@ -56,7 +56,9 @@ def steps(X, y, classes, folder):
         yield "importance", lambda: model.importance(X, y)
     yield (
         "blend_predictions",
-        lambda: blend_predictions(model.held_out_.predictions, model.held_out_.y),
+        lambda: blend_predictions(
+            model.held_out_.predictions, model.held_out_.y, classes=getattr(model, "classes_", None)
+        ),
     )
     yield "compare (fast)", lambda: compare(type(model)("fast"), X, y)
     yield "report", lambda: model.report(folder / "report.html")

@@ -196,3 +196,9 @@ def test_bad_input_is_named(change, options, message):
     predictions, y = members(50, 2, 0)
     with pytest.raises(ValueError, match=message):
         blend_predictions(predictions | change, y, **options)
+
+
+def test_a_class_that_the_held_out_rows_lack():
+    predictions, y = members(200, 2, 4)
+    blend = blend_predictions(predictions, np.where(y == 2, 1, y), classes=range(4))
+    assert blend.predict_proba(predictions).shape == (200, 4)

@@ -314,3 +314,11 @@ def test_a_wrong_setting_is_named(options, message, binary):
 def test_validation_rows_take_the_place_of_cv(binary):
     with pytest.raises(ValueError, match="X_val takes the place of cv"):
         BlendClassifier(cv=3).fit(*binary, X_val=binary[0], y_val=binary[1])
+
+
+def test_a_holdout_of_one_time_gives_a_model_but_no_interval(binary):
+    model = BlendClassifier([LogisticRegression(), SVC()], cv=0.2).fit(
+        *binary, time=np.arange(240) // 60
+    )
+    assert model.held_out_.rows.min() == 180
+    assert (model.verdict_.outcome, model.verdict_.interval) == ("unclear", (-np.inf, np.inf))

@@ -56,9 +56,7 @@ def test_a_file_of_format_1_opens_whole(path, tmp_path):
 
 def test_the_stored_files_cover_every_array_form():
     used = {
-        name
-        for path in STORED
-        for name in re.findall(rb'"step":"(\w+)"', sections(path)[0].decode().encode())
+        name for path in STORED for name in re.findall(rb'"step":"(\w+)"', bytes(sections(path)[0]))
     }
     assert {name.decode() for name in used} == set(codec.STEPS) - {"Foreign"}
 

@@ -42,7 +42,8 @@ def run(args: Namespace) -> None:
     rows = labelled_rows(truth.table.frame, [], truth.origin, args.truth, held_out.rows)
     y = target.y[everything.positions.searchsorted(held_out.rows)]
     notes = [*truth.table.notes, *rows.notes, *held_out.notes]
-    blend = blend_predictions(held_out.predictions, y, task=target.kind, **settings, **rows.extras)
+    settings |= {"task": target.kind, "classes": target.task.classes, **rows.extras}
+    blend = blend_predictions(held_out.predictions, y, **settings)
     tell(notes)
 
     results = _results(blend, target, len(y), pairs) | {"notes": notes, "out": args.out}

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,11 @@ def combine(
         return decide(threshold, metric, rows.y, predictions, rows.weights)
 
     combiner = recipe(sample)
-    pairs = layout.cross_fits(PARTS, seed)
+    # One group or one time is cut by row. The judge still sees one block, and gives no interval.
+    by_row = Layout(layout.rows, layout.strata)
+    pairs = layout.cross_fits(PARTS, seed) or by_row.cross_fits(PARTS, seed)
     if not pairs:
-        raise ValueError(
-            "The held-out rows are all one row, group or time, so the blend cannot be scored "
-            "honestly. Hold out more, or use folds."
-        )
+        raise ValueError("One held-out row cannot both fit and score a blend. Hold out more.")
     rows = np.concatenate([rest for _, rest in pairs])
     parts = [(sample.take(fit), sample.take(rest)) for fit, rest in pairs]
     scored = sample.take(rows)
@@ -66,9 +66,12 @@ def combine(
         judged.append(metric.judged(pieces[-1], choice))
     blend, predictions = judge(np.concatenate(judged)), np.concatenate(pieces)
 
+    @cache
+    def member_decision(member: int, fit: Sample) -> Decision:
+        return decision(fit, fit.member(member)) if metric.judges_labels else Decision()
+
     def member_on(member: int, fit: Sample, rest: Sample) -> Array:
-        choice = decision(fit, fit.member(member)) if metric.judges_labels else Decision()
-        return metric.judged(rest.member(member), choice)
+        return metric.judged(rest.member(member), member_decision(member, fit))
 
     members = {
         name: judge(np.concatenate([member_on(member, *each) for each in parts]))

@@ -88,6 +88,7 @@ def blend_predictions(
     final_estimator: Any = "auto",
     scoring: Any = None,
     task: str | None = None,
+    classes: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     time: Any = None,
@@ -107,6 +108,8 @@ def blend_predictions(
         The true targets of those rows.
     task : "classification", "regression" or None
         None decides from `y` and the shape of the predictions.
+    classes : array, optional
+        All the classes, where `y` lacks some that the predictions have columns for.
     final_estimator, scoring, max_members, threshold, pos_label, random_state
         As for `BlendClassifier`.
     sample_weight, groups, time
@@ -125,7 +128,7 @@ def blend_predictions(
     given, y = _by_name(predictions), as_target(y)
     if not given or BLEND in given:
         raise ValueError(f'predictions needs at least one member, and none named "{BLEND}".')
-    problem = _task(task, y, given)
+    problem = _task(task, y, given) if classes is None else classification(classes)
     weights = as_weights(sample_weight, len(y))
     kept: Any = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
     codes = problem.encode(y)
@@ -199,7 +202,8 @@ def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 or len(array) != rows or array.shape[1] not in (task.width, task.n_classes):
         expected = f"({rows}, {task.width})" if task.width > 1 else f"({rows},)"
-        raise ValueError(f'"{name}" has shape {np.shape(values)}, expected {expected}.')
+        hint = " If y lacks some classes, pass them all as classes=." * (task.n_classes > 0)
+        raise ValueError(f'"{name}" has shape {np.shape(values)}, expected {expected}.{hint}')
     array = array[kept]
     if gaps := np.count_nonzero(~np.isfinite(array)):
         raise ValueError(f'"{name}" has {gaps} missing (NaN) or infinite predictions.')

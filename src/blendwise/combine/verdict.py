@@ -10,11 +10,11 @@ from scipy.special import stdtrit
 from ..runtime.arrays import Array
 from ..runtime.records import BLEND, Entry, Leaderboard, Verdict
 from ..splits.layout import Layout
-from ..task.metrics import Metric
+from ..task.metrics import Metric, Scorer
 
 BLOCKS = 100
-# Long stretches of time, so that neighbouring stretches are nearly independent.
-TIME_BLOCKS = 20
+# For time, so that neighbouring stretches are nearly independent, and for scorers that are slow.
+FEW_BLOCKS = 20
 # Averaging or refitting the members shrinks the gain that the split models show, so "better"
 # needs the interval to clear this share of the gain, and not only zero.
 MARGIN = 0.15
@@ -47,7 +47,8 @@ class Judge:
         self.metric, self.y, self.weights = metric, y, weights
         # Unstratified, because new rows' classes will vary by chance too.
         plain = Layout(layout.rows, None, layout.groups, layout.time)
-        self.blocks = plain.deal(BLOCKS if layout.time is None else TIME_BLOCKS, seed)
+        few = layout.time is not None or isinstance(metric, Scorer)
+        self.blocks = plain.deal(FEW_BLOCKS if few else BLOCKS, seed)
 
     def __call__(self, predictions: Array) -> Scored:
         rows = (self.y, predictions, self.weights)

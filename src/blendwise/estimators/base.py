@@ -33,12 +33,45 @@ _pools = cache(ThreadpoolController)
 
 class BaseBlend(TransformerMixin, BaseEstimator):
     _for_classes: bool
-    estimators: Any
-    final_estimator: Any
-    cv: Any
-    scoring: Any
-    n_jobs: Any
-    client: Any
+
+    def __init__(
+        self,
+        estimators: Any = "default",
+        final_estimator: Any = "auto",
+        *,
+        cv: Any = "auto",
+        refit: bool | str = "auto",
+        stack_method: str = "auto",
+        passthrough: bool = False,
+        drop_last_proba: bool = False,
+        scoring: Any = None,
+        threshold: float | str = "auto",
+        pos_label: Any = None,
+        max_members: int | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = -1,
+        client: Any = None,
+        memory: Any = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.cv = cv
+        self.refit = refit
+        self.stack_method = stack_method
+        self.passthrough = passthrough
+        self.drop_last_proba = drop_last_proba
+        self.scoring = scoring
+        self.threshold = threshold
+        self.pos_label = pos_label
+        self.max_members = max_members
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.client = client
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
 
     def fit(
         self,

@@ -17,7 +17,7 @@ from ..task.target import Task, as_weights
 
 # Importance predicts about this many rows in all, and shuffles at most this many columns.
 SHUFFLED_ROWS = 60_000
-MOST_SHUFFLED_COLUMNS = 2000
+MOST_SHUFFLED_COLUMNS = 5000
 
 
 @dataclass(frozen=True, eq=False)

@@ -132,6 +132,8 @@ class Verdict:
             "better": f"The blend is better than {best}",
             "worse": f"The blend is worse than {best}",
         }.get(self.outcome, f"It is unclear whether the blend beats {best}")
+        if self.outcome == "unclear" and self.interval[0] > 0:
+            opening += ", by a safe margin"
         if self.fell_back:
             opening = f"Blending did not beat {self.best_member}, so the model is that member alone"
         low, high = self.interval
@@ -146,7 +148,7 @@ class Verdict:
             )
         spread = f"95% interval {figure(low)} to {figure(high)}"
         if not math.isfinite(high - low):
-            spread = "too few rows for an interval"
+            spread = "too few rows, groups or times for an interval"
         doubt = "" if self.skilled else ", and it does not clearly beat a constant guess"
         rival = "" if self.steady else " for picking one member without hindsight"
         return (
