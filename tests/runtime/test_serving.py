@@ -122,3 +122,15 @@ def test_a_users_pipeline_gets_its_frame_back_from_dicts(frame):
     assert model.predict({"x": "4", "city": "Lima"}) == pytest.approx(
         model.predict(frame(columns))[4]
     )
+
+
+def test_a_small_fit_compiles_nothing():
+    script = """
+import sys, blendwise
+from sklearn import datasets, ensemble, neighbors
+members = [ensemble.RandomForestClassifier(9), neighbors.KNeighborsClassifier(), "lightgbm"]
+X, y = datasets.load_wine(return_X_y=True)
+blendwise.BlendClassifier(members, "mean", refit=False).fit(X, y)
+assert "numba" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -77,13 +77,14 @@ def _squared_error(sample: Sample) -> Trial:
     """The products of the members' errors hold all that squared error needs."""
     count = len(sample.names)
     products = np.zeros((count, count))
-    size = max(1, 500_000 // (count * sample.task.width))
-    for start in range(0, len(sample.y), size):
-        rows = np.arange(start, min(start + size, len(sample.y)))
-        piece = sample.take(rows)
-        errors = np.stack([piece.member(i) for i in range(count)])
-        errors -= sample.task.perfect(piece.y)
-        errors *= np.sqrt(sample.shares[rows])[:, None]
+    targets, size = sample.task.perfect(sample.y), max(1, 2_000_000 // (count * sample.task.width))
+    # In these units, errors are within single precision, which is twice as quick.
+    factors = np.sqrt(sample.shares)[:, None] / (np.ptp(targets) or 1)
+    for start in range(0, len(targets), size):
+        rows = slice(start, start + size)
+        errors = np.empty((count, *targets[rows].shape), np.float32)
+        for member, each in enumerate(errors):
+            np.multiply(sample.member(member, rows) - targets[rows], factors[rows], out=each)
         errors = errors.reshape(count, -1)
         products += errors @ errors.T
 

@@ -55,8 +55,9 @@ class Sample:
     def take(self, rows: Array) -> "Sample":
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
-    def member(self, index: int) -> Array:
-        return self._some(self.predictions[index])
+    def member(self, index: int, stretch: slice = slice(None)) -> Array:
+        values = self.predictions[index]
+        return values[stretch] if self.rows is None else values.take(self.rows[stretch], axis=0)
 
     def inputs(self, members: Sequence[int], features: bool) -> Any:
         source = self.features if features else self.predictions

@@ -1,6 +1,5 @@
 """Early stopping for users' boosters, on rows set aside from the training rows alone."""
 
-import inspect
 from typing import Any
 
 from ..combine.estimator import last_step, library
@@ -40,7 +39,7 @@ def fit_stopped(estimator: Any, training: tuple[Any, ...], stopping: tuple[Any, 
         booster = booster[-1]
     home = _booster_library(booster)
     options: dict[str, Any] = {"eval_set": [(X_stop, y_stop)]}
-    if home == "lightgbm" and "eval_X" in inspect.signature(booster.fit).parameters:
+    if home == "lightgbm":
         options = {"eval_X": X_stop, "eval_y": y_stop}
     if home == "xgboost":
         options["verbose"] = False

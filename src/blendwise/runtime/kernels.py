@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -12,6 +13,17 @@ from typing import Any
 PATIENCE_SECONDS = 0.25
 
 thread_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
+_checking = ContextVar("checking", default=False)
+
+
+@contextmanager
+def without_compiling() -> Iterator[None]:
+    """For checks on a few rows, which must not make a small fit wait for the compiler."""
+    token = _checking.set(True)
+    try:
+        yield
+    finally:
+        _checking.reset(token)
 
 
 class Kernel:
@@ -26,8 +38,8 @@ class Kernel:
 
     def run(self, rows: int, plain_seconds: float, parallel: bool, *arrays: Any) -> None:
         if self.compiled is None:
-            self.spent += plain_seconds
-            if self.spent < PATIENCE_SECONDS:
+            self.spent += 0 if _checking.get() else plain_seconds
+            if self.spent < PATIENCE_SECONDS or _checking.get():
                 self.plain(0, rows, *arrays)
                 return
         loop = self.compiled or self.compile()

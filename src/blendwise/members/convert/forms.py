@@ -12,6 +12,8 @@ from ...runtime.arrays import Array, floats, indices, is_sparse
 from ...runtime.columns import spelling
 from ...runtime.features import Lookup, hash_rows
 from ...runtime.foreign import Foreign
+from ...runtime.kernels import without_compiling
+from ...runtime.neighbors import Neighbors
 from ...runtime.schema import Schema, is_frame, take_rows
 from ...runtime.steps import Apply, Average, Chain, Finite, Linear, Step, chain, concat, select
 from ...runtime.trees import Trees
@@ -45,7 +47,8 @@ def compiled(step: Step, X: Any, matrix: Any, schema: Schema | None = None) -> S
     rows = np.unique(np.linspace(0, matrix.shape[0] - 1, CHECKED_ROWS).astype(int))
     X, matrix = take_rows(X, rows), matrix[rows]
     try:
-        return converted(step, lambda foreign: _checked_form(foreign, X, matrix, schema))
+        with without_compiling():
+            return converted(step, lambda foreign: _checked_form(foreign, X, matrix, schema))
     except Exception:  # Whatever an unusual estimator raises, its own `predict` still serves.
         return step
 
@@ -65,8 +68,11 @@ def _checked_form(step: Foreign, X: Any, matrix: Any, schema: Schema | None) -> 
     if is_sparse(matrix):
         form = _for_sparse(form, step.estimator, matrix.shape[1])
     form.width(matrix.shape[1])
+    if any(isinstance(each, Neighbors) for each in _steps(form)):
+        # An uncompiled search is slow, and one that is wrong is wrong for nearly every row.
+        X, matrix = take_rows(X, slice(0, 4)), matrix[:4]
     _check(step, form, X, matrix)
-    if not _starts_with_finite(form) and not is_sparse(matrix):
+    if not any(isinstance(each, Finite) for each in _steps(form)[:2]) and not is_sparse(matrix):
         _check_gaps(step, form, X, matrix)
     return form
 
@@ -91,8 +97,8 @@ def _check_gaps(step: Step, form: Step, X: Any, matrix: Array) -> None:
         _check(step, form, gappy, gappy)
 
 
-def _starts_with_finite(form: Step) -> bool:
-    return isinstance(form, Chain) and any(isinstance(step, Finite) for step in form.steps[:2])
+def _steps(form: Step) -> tuple[Step, ...]:
+    return form.steps if isinstance(form, Chain) else (form,)
 
 
 def form_of(estimator: Any, method: str) -> Step:
@@ -168,8 +174,9 @@ def _for_sparse(form: Step, estimator: Any, columns: int) -> Step:
     """Linear models and trees read a sparse matrix as it is, and others a dense copy."""
     if any(library(each) == "xgboost" for each in nested(estimator)):
         raise NotImplementedError("XGBoost takes a sparse matrix's zeros for gaps")
-    steps = form.steps if isinstance(form, Chain) else (form,)
-    if isinstance(next(step for step in steps if not isinstance(step, Finite)), Linear | Trees):
+    if isinstance(
+        next(step for step in _steps(form) if not isinstance(step, Finite)), Linear | Trees
+    ):
         return form
     if columns > 4000:
         raise NotImplementedError("too wide to make dense")
