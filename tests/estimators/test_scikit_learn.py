@@ -69,10 +69,14 @@ def test_grid_search_tunes_a_member_and_leaves_the_original(binary):
 
 
 def test_members_are_named_replaced_and_dropped(binary):
-    blend = BlendClassifier([LogisticRegression(), LogisticRegression(C=9), "linear"], "mean")
-    blend.set_params(**{"logisticregression-1": "drop", "logisticregression-2__C": 3}).fit(*binary)
+    blend = BlendClassifier(
+        [LogisticRegression(), LogisticRegression(max_iter=9), "linear"], "mean"
+    )
+    blend.set_params(**{"logisticregression-1": "drop", "logisticregression-2__max_iter": 300}).fit(
+        *binary
+    )
     assert blend.named_estimators_["logisticregression-1"] == "drop"
-    assert blend.named_estimators_["logisticregression-2"].C == 3
+    assert blend.named_estimators_["logisticregression-2"].max_iter == 300
     assert blend.weights_ == {"logisticregression-2": 0.5, "linear": 0.5}
 
 

@@ -134,7 +134,7 @@ def test_compiled_and_plain_kernels_give_the_same_bits(name, monkeypatch):
 def test_a_form_that_differs_is_not_used(binary, monkeypatch):
     from blendwise.members.convert import forms
 
-    wrong = form_of(linear_model.LogisticRegression(C=1e-3).fit(*binary), "predict_proba")
+    wrong = form_of(linear_model.LogisticRegression(tol=0.1).fit(*binary), "predict_proba")
     monkeypatch.setattr(forms, "form_of", lambda *_: wrong)
     model = BlendClassifier([linear_model.LogisticRegression()], "mean").fit(*binary)
     assert model.predictor_.foreign

@@ -58,7 +58,7 @@ FORMS = {
     "spaces after commas": text().replace(",", ", "),
     "spaces before quotes": text(quoting=csv.QUOTE_ALL).replace(",", ", "),
     "spaces around cells": text().replace(",", " , "),
-    "trailing separators": text(end=",\n"),
+    "trailing separators": text().replace("\n", ",\n"),
     "separator hint": "sep=;\n" + text(";"),
     "byte-order mark": text().encode("utf-8-sig"),
     "utf-16": text("\t").encode("utf-16"),

@@ -1,5 +1,6 @@
 """Tree ensembles of scikit-learn, LightGBM and XGBoost, by way of treelite."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +52,7 @@ def _imported(estimator: Any) -> tuple[treelite.Model, bool]:
             raise NotImplementedError("a value other than NaN marks gaps")
         booster = estimator.get_booster()
         rounds = getattr(booster, "best_iteration", booster.num_boosted_rounds() - 1) + 1
-        return treelite.frontend.from_xgboost(booster[:rounds]), True
+        return _from_xgboost(booster[:rounds]), True
     if hasattr(estimator, "booster_"):
         if estimator.get_params().get("zero_as_missing") or estimator.get_params().get(
             "linear_tree"
@@ -61,6 +62,15 @@ def _imported(estimator: Any) -> tuple[treelite.Model, bool]:
     if hasattr(estimator, "tree_"):
         estimator = _forest_of(estimator)
     return treelite.sklearn.import_model(estimator), not type(estimator).__name__.startswith("Hist")
+
+
+def _from_xgboost(booster: Any) -> treelite.Model:
+    if "c" not in (booster.feature_types or ()):
+        return treelite.frontend.from_xgboost(booster)
+    # treelite refuses the categories' names, and the schema already turns those into codes.
+    description = json.loads(booster.save_raw("json"))
+    description["learner"]["gradient_booster"]["model"].pop("cats", None)
+    return treelite.frontend.from_xgboost_json(json.dumps(description))
 
 
 def _forest_of(tree: Any) -> Any:
