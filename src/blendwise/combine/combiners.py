@@ -8,7 +8,7 @@ import numpy as np
 
 from ..runtime.arrays import Array, floats
 from ..runtime.schema import listed
-from ..runtime.steps import Affine, Mix, Quantiles, Ranks, Step, average, chain
+from ..runtime.steps import Affine, Mix, Quantiles, Ranks, Step, chain, concat
 from ..task.metrics import metric_for
 from .greedy import greedy_weights
 from .pool import INTERCEPT_PRECISION, SUM_PRECISION, fit_calibration, fit_pool
@@ -16,6 +16,8 @@ from .sample import Combiner, Sample
 
 # How strongly the pool's weights are drawn to their prior: a precision for each member.
 POOL_PRECISION = 4.0
+# The pool's share of "auto". Greedy selection's share covers tables where averaging is better.
+POOL_SHARE = 0.75
 # A member with less weight than this is not worth its prediction time.
 LEAST_WEIGHT = 0.02
 # With more members than this, only those that greedy selection picks enter the pool.
@@ -94,7 +96,7 @@ def pool(sample: Sample, most: int | None) -> Combiner:
 
 
 def auto(sample: Sample, most: int | None) -> Combiner:
-    """The mean of the pool and of greedy selection with a temperature, over the same members.
+    """A mixture of the pool and of greedy selection with a temperature, over the same members.
 
     Labels and rankings are too jumpy to choose weights by, and good probabilities serve them
     best, so classes are always combined for log loss.
@@ -108,7 +110,7 @@ def auto(sample: Sample, most: int | None) -> Combiner:
     while True:
         mixture = _shares(picked[members])
         pooled, weights = _pooled(sample, members.tolist(), (mixture + 1 / len(members)) / 2)
-        shares = (mixture + _shares(weights)) / 2
+        shares = POOL_SHARE * _shares(weights) + (1 - POOL_SHARE) * mixture
         worthwhile = shares >= min(LEAST_WEIGHT, 0.25 / len(members))
         if worthwhile.all():
             break
@@ -117,7 +119,8 @@ def auto(sample: Sample, most: int | None) -> Combiner:
     tempered = chain(
         Mix(mixture), _fit_scores(sample, sample.task.link(mixed)[None], np.ones(1))[0]
     )
-    return Combiner(tuple(members.tolist()), average(pooled, tempered), shares)
+    both = chain(concat(pooled, tempered), Mix(floats([POOL_SHARE, 1 - POOL_SHARE])))
+    return Combiner(tuple(members.tolist()), both, shares)
 
 
 def _pooled(sample: Sample, members: Sequence[int], prior: Array) -> tuple[Step, Array]:
