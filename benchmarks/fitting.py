@@ -65,10 +65,12 @@ def race(folder, part, sizes, **folds):
                 ("blendwise", BlendClassifier(members, **folds)),
                 *peers(members, **folds),
             ]:
+                cpu = time.process_time()
                 seconds = protocol.timed(partial(model.fit, X, y))[1]
+                cpu = time.process_time() - cpu
                 record[tool] = [seconds, protocol.loss(y_test, model.predict_proba(X_test), [0, 1])]
                 if tool == "blendwise" and folds and seconds > 10:
-                    record["own_cpu"] = own_cpu(model, members, X, y)
+                    record |= {"cpu": cpu, "own_cpu": own_cpu(model, members, X, y)}
             if rows > 200:
                 protocol.save(OUT, record)
                 print(record, flush=True)

@@ -21,7 +21,7 @@ def test_a_member_learns_from_mixed_columns_and_has_an_array_form(name, classes,
     # The stored member is the one that was judged, give or take a stopping round.
     assert np.corrcoef(predictions.ravel(), model.held_out_.predictions[name].ravel())[0, 1] > 0.9
     if classes:
-        assert log_loss(model.held_out_.y, predictions) < 0.97 * np.log(classes)
+        assert (predictions.argmax(axis=1) == model.held_out_.y).mean() > 1 / classes + 0.08
     else:
         assert r2_score(model.held_out_.y, predictions) > 0.15
     assert {"customer_id", "constant", "empty"}.isdisjoint(loaded.schema_)

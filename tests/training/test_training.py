@@ -123,12 +123,15 @@ def test_one_seed_gives_one_model_on_any_cores(multiclass, monkeypatch):
     )
 
 
-def test_a_member_that_is_not_done_in_time_is_left_out(binary):
+@pytest.mark.parametrize(
+    "quick", [LogisticRegression(), pytest.param(Faulty(), marks=needs_two_cores)]
+)
+def test_a_member_that_is_not_done_in_time_is_left_out(quick, binary):
     with pytest.warns(UserWarning, match="time limit"):
-        model = BlendClassifier([Faulty(seconds=600), LogisticRegression()], time_limit=1).fit(
-            *binary
-        )
-    assert model.weights_ == {"logisticregression": 1}
+        model = BlendClassifier(
+            [("slow", Faulty(seconds=600)), ("quick", quick)], time_limit=1
+        ).fit(*binary)
+    assert model.weights_ == {"quick": 1}
 
 
 def test_even_no_time_gives_a_model(binary):

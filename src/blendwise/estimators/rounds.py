@@ -66,9 +66,6 @@ def _in_time(
     plan: Plan, scheduler: Scheduler, jobs: Mapping[str, list[Job]], deadline: float
 ) -> dict[Job, Fit]:
     """One member after another, so that those begun are finished. The cheapest goes first."""
-    order = list(jobs)
-    if not plan.from_preset:
-        order.sort(key=lambda name: scheduler.expected(jobs[name][0]))
 
     def cutoff(fits: Mapping[Job, Fit]) -> float:
         """The deadline, less the time that the members so far will still need."""
@@ -78,7 +75,8 @@ def _in_time(
         finishing = min(FINISHING_SHARE * sum(fit.fit_time for fit in fits.values()), 10)
         return deadline - (finishing + 1.2 * sum(refits.values())) / scheduler.executor.cores
 
-    return scheduler.run([job for name in order for job in jobs[name]], cutoff, needs_one=True)
+    everything = [job for each in jobs.values() for job in each]
+    return scheduler.run(everything, cutoff, needs_one=True, cheapest_first=not plan.from_preset)
 
 
 def refit(

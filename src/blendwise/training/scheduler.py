@@ -58,8 +58,9 @@ class Scheduler:
         jobs: Sequence[Job],
         deadline: Callable[[dict[Job, Fit]], float] | None = None,
         needs_one: bool = False,
+        cheapest_first: bool = False,
     ) -> dict[Job, Fit]:
-        """The fits that finished. With a `deadline`, members start in the order given.
+        """The fits that finished. With a `deadline`, jobs start as given, or `cheapest_first`.
 
         The deadline may depend on the fits so far. With `needs_one`, it waits for a whole member.
         """
@@ -81,7 +82,8 @@ class Scheduler:
                 self._running.clear()
                 self.executor.abandon()
                 return fits
-            self._start(pending, left)
+            order = self._price if cheapest_first else None
+            self._start(pending, left, order if deadline else lambda job: -self.expected(job))
             if not self._running:
                 return fits
             try:
@@ -92,14 +94,23 @@ class Scheduler:
             if future in self._running:
                 self._collect(future, fits, pending)
 
-    def _start(self, pending: list[Job], left: float | None) -> None:
+    def _price(self, job: Job) -> float:
+        """A member that is on its first fit may be very slow, so it takes no second core yet."""
+        on_trial = job.member not in self._pace and any(
+            running.job.member == job.member for running in self._running.values()
+        )
+        return float("inf") if on_trial else self.expected(job)
+
+    def _start(
+        self, pending: list[Job], left: float | None, order: Callable[[Job], float] | None
+    ) -> None:
         cores = self.executor.cores
-        if left is None:
-            pending.sort(key=self.expected, reverse=True)
         # Spare cores are shared out evenly when all start together.
         worth_threads = max(map(self.expected, pending), default=0) > THREADED_SECONDS
         even = max(1, cores // len(pending)) if worth_threads and not self._running else 1
         while pending and len(self._running) < (self.most_at_once or cores):
+            if order:
+                pending.sort(key=order)
             free = cores - sum(running.threads for running in self._running.values())
             threads = self._threads(pending, free, even)
             if not 0 < threads <= free:
