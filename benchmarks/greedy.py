@@ -1,8 +1,9 @@
 """Greedy selection over 200 members and 100,000 rows, beside AutoGluon's EnsembleSelection.
 
-PYTHONPATH=src /path/to/autogluon/python benchmarks/greedy.py
+PYTHONPATH=src /path/to/autogluon/python benchmarks/greedy.py [METRIC ...]
 """
 
+import sys
 import tracemalloc
 from functools import partial
 
@@ -34,7 +35,7 @@ def simulated(regression):
     return list(map(expit, scores)), (rng.random(ROWS) < expit(signal)).astype(int)
 
 
-for name in ("log_loss", "root_mean_squared_error", "roc_auc"):
+for name in sys.argv[1:] or ("log_loss", "root_mean_squared_error", "roc_auc"):
     problem = "regression" if "error" in name else "binary"
     predictions, y = simulated(problem == "regression")
     metric = metric_for(name, Task(None if problem == "regression" else np.arange(2)))
