@@ -29,7 +29,9 @@ def generated(rows, columns, classes):
     rng = np.random.default_rng(0)
     if columns > 10_000:
         words = rng.zipf(1.2, (rows, 80)) % columns
-        X = sparse.csr_matrix((np.ones(words.size), words.ravel(), np.arange(rows + 1) * 80))
+        X = sparse.csr_matrix(
+            (np.ones(words.size), words.ravel(), np.arange(rows + 1) * 80), (rows, columns)
+        )
         X.sum_duplicates()
         X = X.sign()
         scores = X @ rng.normal(size=columns)

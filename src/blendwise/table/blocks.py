@@ -68,7 +68,9 @@ def read_blocks(
     dialect: Dialect, schema: Schema, skip: int, notes: list[str]
 ) -> Iterator[pl.DataFrame]:
     """The rows after the first `skip` lines. Raises `NotPlainError` if they defy the schema."""
-    blocks = _texts(dialect.text, skip)
+    # Each column of each block has a fixed cost, so a wide file is cut into larger blocks.
+    size = BLOCK_CHARACTERS * min(1 + len(schema) // 200, 8)
+    blocks = _texts(dialect.text, skip, size)
     if not (first := next(blocks, "")):
         return
     if pl.Int64 in schema.values() and _has_leading_zeros(first, dialect):
@@ -102,11 +104,11 @@ def read_blocks(
         )
 
 
-def _texts(text: TextFile, skip: int) -> Iterator[str]:
+def _texts(text: TextFile, skip: int, size: int) -> Iterator[str]:
     with text.open() as file:
         for _ in range(skip):
             text.line(file)
-        while block := file.read(BLOCK_CHARACTERS) + text.line(file):
+        while block := file.read(size) + text.line(file):
             yield block if block.endswith("\n") else block + "\n"
 
 
