@@ -28,7 +28,7 @@ def watched_run(job, *arguments):
 
 def watched_combine(sample, layout, recipe, *arguments):
     result, seconds = protocol.timed(lambda: combine(sample, layout, recipe, *arguments))
-    verdicts.append(seconds - protocol.timed(lambda: recipe(sample))[1])
+    verdicts.append(seconds - protocol.timed(lambda: recipe.fit(sample))[1])
     return result
 
 

@@ -16,7 +16,7 @@ from scipy.special import expit
 from blendwise import blend_predictions
 from blendwise.combine.greedy import STEPS, greedy_weights
 from blendwise.combine.sample import Sample
-from blendwise.task.metrics import metric_for
+from blendwise.task.scoring import metric_for
 from blendwise.task.target import Task
 
 MEMBERS, ROWS = 200, 100_000

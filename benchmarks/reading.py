@@ -25,15 +25,21 @@ seconds = time.perf_counter() - start
 peak = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 print(json.dumps({{"seconds": round(seconds, 3), "peak_mb": peak // 1024}}))
 """
-KINDS = {f"{prefix}{i}": "number" for prefix in "xn" for i in range(4)}
-KINDS |= {"city": "text", "plan": "text", "joined": "date"}
-PIECES = (
-    "from blendwise.table.pieces import read_pieces",
-    f"for piece in read_pieces(path, None, {KINDS}, keep=['id']): pass",
-)
+SETUP = """
+from blendwise.runtime.columns import Column
+from blendwise.table.opening import open_source
+from blendwise.table.options import ReadOptions
+from blendwise.table.pieces import Pieces
+from blendwise.table.reading import read_table
+
+kinds = {f"{prefix}{i}": "number" for prefix in "xn" for i in range(4)}
+kinds |= {"city": "text", "plan": "text", "joined": "date"}
+columns = {name: Column(name, kind) for name, kind in kinds.items()}
+"""
+PIECES = (SETUP, "for piece in Pieces(open_source(path, ReadOptions()), columns, {}, ['id']): pass")
 CASES = {
     "pandas": ("csv", "import pandas", "pandas.read_csv(path)"),
-    "table": ("csv", "from blendwise.table.reading import read_table", "read_table(path)"),
+    "table": ("csv", SETUP, "read_table(open_source(path, ReadOptions()))"),
     "pieces": ("csv", *PIECES),
     "parquet-pieces": ("parquet", *PIECES),
     "jsonl-pieces": ("jsonl", *PIECES),

@@ -94,3 +94,28 @@ def test_arrays_of_one_class_give_labels_and_probabilities(run, customers):
     table = pl.read_csv("blend.csv")
     assert table.columns == ["prediction", "proba_no", "proba_yes"]
     assert (table["prediction"] == customers["churned"][120:]).mean() > 0.7
+
+
+def test_margins_are_calibrated_as_in_python(run, customers):
+    rng, churned = np.random.default_rng(2), (customers["churned"] == "yes").to_numpy()
+    margins = {name: 2 * churned - 1 + rng.normal(size=160) for name in "ab"}
+    margins["b"][120:] = rng.random(40)
+    for name, values in margins.items():
+        pl.DataFrame({"score": values[:120]}).write_csv(f"{name}.csv")
+        pl.DataFrame({"score": values[120:]}).write_csv(f"{name}_test.csv")
+    ended = run(
+        "combine a.csv b.csv --truth train.csv --target churned --apply a_test.csv b_test.csv"
+    )
+    assert 'Calibrated the scores of "a", "b"' in ended.err
+    blend = blend_predictions({name: v[:120] for name, v in margins.items()}, churned[:120])
+    expected = blend.predict_proba({name: v[120:] for name, v in margins.items()})
+    np.testing.assert_allclose(ended.table["proba_yes"].cast(float), expected[:, 1])
+
+
+def test_the_probability_of_the_other_class_is_flagged(run, customers):
+    churned = (customers["churned"] == "yes").to_numpy()[:120]
+    noise = np.random.default_rng(2).random((2, 120)) * 0.7
+    np.save("a.npy", 0.3 * churned + noise[0])
+    np.save("b.npy", 0.3 * ~churned + noise[1])
+    [flag] = run("combine a.npy b.npy --truth train.csv --target churned --json").json["flags"]
+    assert flag == '"b" does worse than chance as the probability of "yes". Is it that of "no"?'

@@ -21,7 +21,12 @@ def test_fit_says_what_it_understood_and_then_the_verdict(fit, customers):
         'Left out (named by --drop): "spend"',
     ]
     assert "Note: Left out 3 rows without a target." in lines
-    assert lines[-3:] == [str(load("model.blend").verdict_), "", "Wrote the model to model.blend."]
+    assert lines[-4:] == [
+        str(load("model.blend").verdict_),
+        "",
+        'The positive class is "yes", predicted from a probability of 0.5.',
+        "Wrote the model to model.blend.",
+    ]
     assert ended.err == ""
 
 
@@ -87,7 +92,7 @@ def test_the_textbook_recipe_runs_on_a_mixed_table(run, customers, target):
 
 
 def test_a_threshold_applies_to_the_positive_class(fit, run):
-    assert '"no" is predicted from a probability of 0.8' in (
+    assert '"no", predicted from a probability of 0.8' in (
         fit("train.csv --target churned --positive no --threshold 0.8").out
     )
     table = run("predict model.blend new.csv").table
@@ -123,3 +128,32 @@ def test_compare_scores_members_blending_and_stacking(run):
     names = {method["name"] for method in results["methods"]}
     assert names == {"linear", "blending", "blending + refit", "stacking"}
     assert results["test_rows"] == 30
+
+
+@pytest.mark.parametrize(
+    ("rare", "common", "options", "positive"),
+    [
+        ("churned", "stayed", "", "churned"),
+        ("churned", "stayed", "--positive stayed", "stayed"),
+        ("stayed", "churned", "", "stayed"),
+        ("no", "yes", "", "yes"),
+        ("0", "1", "", "1"),
+    ],
+)
+def test_the_class_to_find_is_a_yes_or_else_the_rare_one(fit, rare, common, options, positive):
+    labels = np.where(np.arange(200) % 10, common, rare)
+    pl.DataFrame({"x": np.random.default_rng(0).random(200), "y": labels}).write_csv("t.csv")
+    out = fit(f"t.csv --target y {options}").out
+    assert f'The positive class is "{positive}"' in out
+    assert ("--metric f1" in out) == (positive == rare)
+
+
+def test_na_among_codes_stays_a_category_and_a_group(fit, run):
+    codes = np.resize(["NA", "EU", "AS", "AF"], 80)
+    pl.DataFrame({"area": codes, "g": np.sort(codes), "y": 9.5 * (codes == "NA")}).write_csv(
+        "t.csv"
+    )
+    fit("t.csv --target y --group g")
+    predicted = run("predict model.blend t.csv").table["prediction"].cast(float)
+    assert predicted[0] > 8
+    assert run("evaluate model.blend t.csv --json").json["rows"] == 80

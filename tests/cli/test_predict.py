@@ -53,7 +53,8 @@ def test_unparsed_values_and_unseen_categories_are_reported(run, customers):
     cities, ages = ["OSLO", "Rome", "Rome", None], ["31", "old", "52.5", "40"]
     customers[:4].with_columns(city=pl.Series(cities), age=pl.Series(ages)).write_csv("odd.csv")
     ended = run("predict churn.blend odd.csv --out out.parquet --json")
-    assert ended.json["unseen"] == [{"column": "city", "count": 2, "examples": ["Rome"]}]
+    [unseen] = ended.json["unseen"]
+    assert (unseen["column"], unseen["count"], unseen["examples"]) == ("city", 2, ["Rome"])
     assert ended.json["unparsed"][0]["examples"] == ["old"]
     assert [line[:18] for line in ended.err.splitlines()] == [
         'Note: Column "age"',

@@ -12,7 +12,7 @@ from blendwise.combine.sample import Sample
 from blendwise.report.summary import summarise
 from blendwise.splits.layout import Layout
 from blendwise.splits.plan import Split
-from blendwise.task.metrics import metric_for
+from blendwise.task.scoring import metric_for
 from blendwise.task.target import Task
 
 
@@ -24,7 +24,7 @@ def combined(y, predictions, classes=0, weights=None, positive=1, time=None, com
     features = [[name] for name in names]
     sample = Sample(metric, names, columns, np.asarray(y), weights, columns, features)
     recipe = recipe_for(combiner, task, names, None, 0)
-    return combine(sample, Layout(len(y), time=time), recipe, False, "auto", 0)
+    return combine(sample, Layout(len(y), time=time), recipe, "auto", 0)
 
 
 def summary_of(result, splits=None):

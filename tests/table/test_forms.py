@@ -10,11 +10,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from readers import read_pieces, read_table
 
 from blendwise.table import blocks
 from blendwise.table.options import ReadOptions
-from blendwise.table.pieces import read_pieces
-from blendwise.table.reading import read_table
 
 NAMES = ["id", "age", "income", "joined", "city"]
 ROWS = [

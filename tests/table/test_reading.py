@@ -5,11 +5,11 @@ from datetime import datetime
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from readers import read_table
 
 from blendwise.table import blocks, limits, loading
 from blendwise.table.names import find_column
 from blendwise.table.options import ReadOptions
-from blendwise.table.reading import read_table
 
 
 @pytest.fixture

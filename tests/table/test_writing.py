@@ -6,9 +6,8 @@ import openpyxl
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from readers import read_table
 
-from blendwise.table import writing
-from blendwise.table.reading import read_table
 from blendwise.table.writing import check_output, write_table
 
 FRAME = pl.DataFrame(
@@ -48,7 +47,7 @@ def test_a_workbook_keeps_text_and_long_ids_as_text(tmp_path):
 
 @pytest.mark.parametrize(
     ("values", "message"),
-    [(range(writing.EXCEL_ROWS + 1), "1,048,575 rows"), (["x" * 40_000], "32,767 characters")],
+    [(range(1_048_576), "1,048,575 rows"), (["x" * 40_000], "32,767 characters")],
     ids=["rows", "cell"],
 )
 def test_a_refusal_leaves_the_old_file(values, message, save):

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from blendwise.runtime.predictor import probabilities
-from blendwise.task.metrics import Metric, metric_for
+from blendwise.task.metrics import Metric
+from blendwise.task.scoring import metric_for
 from blendwise.task.target import Task
 
 CASES = [

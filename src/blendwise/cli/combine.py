@@ -11,10 +11,11 @@ import polars as pl
 
 from ..combine.predictions import PredictionBlend, blend_predictions
 from ..runtime.records import Evaluation
+from ..runtime.wording import counted, examples
+from ..table.held_out import HeldOutFiles, read_held_out
 from ..table.options import ReadOptions
 from ..table.pairing import pair_files
-from ..table.prediction_files import HeldOutFiles, has_class_columns, read_held_out
-from ..table.wording import counted
+from ..table.prediction_file import has_class_columns
 from ..table.writing import write_table
 from .console import aside, show, tell
 from .files import check_outputs, read_options
@@ -44,6 +45,8 @@ def run(args: Namespace) -> None:
     notes = [*truth.table.notes, *rows.notes, *held_out.notes]
     settings |= {"task": target.kind, "classes": target.task.classes, **rows.extras}
     blend = blend_predictions(held_out.predictions, y, **settings)
+    if blend.calibrated_:
+        notes.append(f"Calibrated the scores of {examples(blend.calibrated_)} into probabilities.")
     tell(notes)
 
     results = _results(blend, target, len(y), pairs) | {"notes": notes, "out": args.out}

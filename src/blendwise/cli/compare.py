@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from ..estimators.compare import compare
-from ..table.wording import counted
+from ..runtime.wording import counted
 from .console import show
 from .settings import fitting_seconds, make_estimator
 from .training_table import read_training_table

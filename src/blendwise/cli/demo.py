@@ -14,7 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ..estimators.classifier import BlendClassifier
 from ..estimators.regressor import BlendRegressor
-from ..runtime.records import BLEND, Evaluation, text_table
+from ..runtime.records import BLEND, Evaluation
+from ..runtime.wording import text_table
 from .console import show
 from .results import scores, scores_text
 

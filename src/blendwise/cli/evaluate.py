@@ -4,13 +4,13 @@ from argparse import Namespace
 from dataclasses import replace
 
 from ..estimators.evaluation import evaluate, new_rows
+from ..runtime.wording import counted
 from ..table.names import find_column
 from ..table.source import Source
-from ..table.wording import counted
 from ..task.target import Task
 from .console import show, tell
 from .files import open_model, read_options
-from .new_rows import NewRows
+from .new_rows import NewRows, problems
 from .origin import Origin
 from .results import scores, scores_text
 from .scored_rows import read_scored_rows
@@ -23,11 +23,11 @@ def run(args: Namespace) -> None:
         raise ValueError(f"{args.model} does not know its target's name. Give it with --target.")
     file = NewRows(args.table, read_options(args), model.schema, origin)
     task = Task(model.classes_ if model.classes else None)
-    rows = read_scored_rows(file, model.schema, _roles(args, origin, file.source), task)
+    rows, pieces = read_scored_rows(file, model.schema, _roles(args, origin, file.source), task)
     tested = new_rows(model, rows.X, rows.y, args.metric, **rows.extras)
     evaluation, count = evaluate(model, tested), len(tested.y)
     tell(rows.notes)
-    results = {"rows": count, **scores(evaluation), **file.problems, "notes": rows.notes}
+    results = {"rows": count, **scores(evaluation), **problems(pieces), "notes": rows.notes}
     show(results, scores_text(evaluation, f"{counted(count, 'row')} of {args.table}"), args.json)
 
 

@@ -8,11 +8,19 @@ import numpy as np
 import polars as pl
 
 from ..estimators.base import BaseBlend
-from ..estimators.evaluation import MOST_SHUFFLED_COLUMNS, SHUFFLED_ROWS
-from ..runtime.records import Evaluation, figure
+from ..estimators.evaluation import new_rows
+from ..estimators.importance import (
+    GLIMPSED_ROWS,
+    MOST_COLUMNS,
+    MOST_GLIMPSED_COLUMNS,
+    SHUFFLED_ROWS,
+    importance,
+)
+from ..runtime.predictor import Predictor
+from ..runtime.records import Evaluation
+from ..runtime.wording import counted, quoted
 from ..table.joining import id_keys
-from ..table.prediction_files import write_held_out
-from ..table.wording import counted, quoted
+from ..table.prediction_file import write_held_out
 from .console import finite, show, tell
 from .files import check_outputs, read_options
 from .labelled import Labelled
@@ -24,8 +32,7 @@ from .training_table import TrainingTable, read_training_table
 from .understood import announce
 
 TIMED_ROWS = 200
-# `note_importance` predicts about this share of the rows that `importance` does.
-NOTED_SHARE = 0.1
+FEW_FOUND = 0.25
 
 
 def run(args: Namespace) -> None:
@@ -58,7 +65,7 @@ def _read_test(args: Namespace, training: TrainingTable) -> Labelled:
     """Read before training, so that a mistake in it costs no time."""
     schema, origin = training.schema, training.origin
     rows = NewRows(args.test, read_options(args), schema, origin)
-    return read_scored_rows(rows, schema, origin, training.target.task)
+    return read_scored_rows(rows, schema, origin, training.target.task)[0]
 
 
 def _score(model: BaseBlend, test: Labelled) -> Evaluation:
@@ -72,12 +79,18 @@ def _measure_importance(
 ) -> None:
     """Measure it now, because the report is made from the model file alone."""
     affordable = _affordable_rows(model, training.rows.X, args)
-    if test and affordable >= SHUFFLED_ROWS and len(model.schema_) <= MOST_SHUFFLED_COLUMNS:
+    predictor, columns = model.predictor_, len(model.schema_)
+    if test and affordable >= SHUFFLED_ROWS and columns <= MOST_COLUMNS:
         model.importance(test.X, test.y, sample_weight=test.extras.get("sample_weight"))
-    elif affordable >= NOTED_SHARE * SHUFFLED_ROWS:
-        model.note_importance()
+    elif affordable >= GLIMPSED_ROWS and columns <= MOST_GLIMPSED_COLUMNS:
+        X, y, weights = (
+            training.rows.X,
+            training.target.y,
+            training.rows.extras.get("sample_weight"),
+        )
+        importance(predictor, new_rows(predictor, X, y, None, weights), glimpse=True)
     elif args.report:
-        tell(["--time-limit left no time to measure the columns' importance for the report."])
+        tell(["The report has no importance of columns: they are too many, or time ran out."])
 
 
 def _affordable_rows(model: BaseBlend, X: pl.DataFrame, args: Namespace) -> float:
@@ -127,11 +140,25 @@ def _text(
     parts = [scores_text(held_out, counted(len(model.held_out_.rows), "held-out row"))]
     if tested:
         parts.append(scores_text(tested, f"the test rows of {args.test}, which decide"))
-    lines = []
-    decision, classes = model.predictor_.decision, training.target.classes
-    if classes and decision.threshold is not None:
-        label = quoted(classes[decision.positive])
-        lines.append(f"{label} is predicted from a probability of {figure(decision.threshold)}.")
+    lines = _flagging(model.predictor_, training.target.classes)
     outputs = {"model": args.out, "held-out predictions": args.oof_out, "report": args.report}
     lines += [f"Wrote the {what} to {path}." for what, path in outputs.items() if path]
     return "\n\n".join([*parts, "\n".join(lines)])
+
+
+def _flagging(predictor: Predictor, classes: list[Any] | None) -> list[str]:
+    """For two classes: which one is looked for, and what to do if it is hardly ever predicted."""
+    if classes is None or len(classes) != 2:
+        return []
+    decision, confusion = predictor.decision, predictor.notes["summary"]["confusion"]
+    label = classes[decision.positive]
+    lines = [
+        f"The positive class is {quoted(label)}, predicted from a probability of {decision.cut:.4g}."
+    ]
+    found, rows = (confusion[key][decision.positive] for key in ("right", "rows"))
+    if decision.threshold is None and found < FEW_FOUND * rows:
+        lines.append(
+            f"That finds {found / rows:.0%} of its held-out rows. For a list to act on, sort the "
+            f"predictions by {quoted(f'proba_{label}')}, or tune the threshold with --metric f1."
+        )
+    return lines

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..runtime.arrays import Array
-from ..table.wording import counted, quoted
+from ..runtime.wording import counted, quoted
 from .origin import Origin
 
 

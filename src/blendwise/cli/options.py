@@ -90,7 +90,7 @@ def add_combining(parser: ArgumentParser) -> None:
     add_metric(group, "log_loss or rmse")
     add("--combiner", choices=COMBINERS, default="auto", metavar="NAME", help=", ".join(COMBINERS))
     add("--max-members", type=_count, metavar="N", help="the most members that the blend may keep")
-    add("--positive", metavar="CLASS", help="of two classes, the one to find (default: the later)")
+    add("--positive", metavar="CLASS", help="of two classes, the one to find")
     add(
         "--threshold",
         type=_threshold,

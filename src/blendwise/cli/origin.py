@@ -1,6 +1,6 @@
 """What a model file remembers of the table that it was fitted on."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..runtime.predictor import Predictor
@@ -27,8 +27,7 @@ class Origin:
 
     @classmethod
     def of(cls, predictor: Predictor) -> "Origin":
-        saved = predictor.notes.get("table", {})
-        return cls(**{each.name: saved[each.name] for each in fields(cls) if each.name in saved})
+        return cls(**predictor.notes.get("table", {}))
 
     def store(self, predictor: Predictor) -> None:
         predictor.notes["table"] = asdict(self)

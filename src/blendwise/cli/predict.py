@@ -4,11 +4,11 @@ from argparse import Namespace
 from typing import Any
 
 from ..runtime.predictor import Predictor, probabilities
-from ..table.wording import counted
+from ..runtime.wording import counted
 from ..table.writing import write_table
 from .console import aside, show, tell
 from .files import check_outputs, named_columns, open_model, read_options
-from .new_rows import NewRows, id_like
+from .new_rows import NewRows, id_like, problems
 from .origin import Origin
 from .results import class_columns, prediction_table
 
@@ -22,16 +22,18 @@ def run(args: Namespace) -> None:
     rows = NewRows(args.table, read_options(args), model.schema, origin)
     id_column = rows.find(origin.id or id_like(model.schema))
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
+    pieces = rows.read({}, keep)
     tables = (
         prediction_table(
             piece.kept.get_columns(), _predicted(model, piece.frame, origin, args.interval)
         )
-        for piece in rows.read({}, keep)
+        for piece in pieces
     )
     height = write_table(tables, args.out, print_json=args.json)
-    tell(rows.notes)
+    tell(pieces.notes)
     if args.out and args.json:
-        show({"out": args.out, "rows": height, **rows.problems}, "", as_json=True)
+        results = {"out": args.out, "rows": height, **problems(pieces), "notes": pieces.notes}
+        show(results, "", as_json=True)
     elif args.out:
         aside(f"Wrote {counted(height, 'row')} to {args.out}.")
 

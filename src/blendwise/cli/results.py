@@ -7,7 +7,7 @@ import polars as pl
 
 from ..runtime.arrays import Array
 from ..runtime.records import Evaluation
-from ..table.wording import quoted
+from ..runtime.wording import quoted
 
 
 def class_columns(

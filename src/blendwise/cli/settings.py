@@ -5,11 +5,13 @@ import time
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from ..combine.threshold import positive_class
 from ..estimators.base import BaseBlend
 from ..estimators.classifier import BlendClassifier
 from ..estimators.regressor import BlendRegressor
-from ..task.metrics import metric_for
+from ..task.scoring import metric_for
 from .console import tell
 from .target import Target
 
@@ -22,8 +24,8 @@ LEAST_SECONDS = 0.01
 def combining(args: Namespace, target: Target) -> dict[str, Any]:
     """The parameters that estimators and `blend_predictions` share, checked against the target."""
     task, positive = target.task, args.positive
-    if positive is not None and task.classes is not None:
-        positive = task.classes.tolist()[target.code(positive)]
+    if task.kind == "binary":
+        positive = task.labels(np.arange(2)).tolist()[target.positive(positive)]
     metric_for(args.metric, task, positive_class(task, args.threshold, positive))
     for_classes = {"threshold": args.threshold, "pos_label": positive} if task.n_classes else {}
     return {

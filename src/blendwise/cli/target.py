@@ -1,17 +1,21 @@
 """Whether a table's target is classes or a quantity, and how its classes are written."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ..runtime.arrays import Array
+from ..runtime.wording import counted, quoted
 from ..table.missing import stripped
 from ..table.reading import Table
-from ..table.wording import counted, quoted
 from ..task.target import Task, classification, guess_kind
 from .labelled import plain
+
+RARE_SHARE = 0.4
+NO, YES = ("no", "n", "false", "negative"), ("yes", "y", "true", "positive")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,18 @@ class Target:
         if self.labels and written in self.labels:
             return self.labels.index(written)
         return self.task.code(written)
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.task.encode(self.y))
+
+    def positive(self, written: str | None) -> int:
+        """The code of the class to find. Of two words, a rare one is what people look for."""
+        if written is not None:
+            return self.code(written)
+        first, second = (str(label).casefold() for label in self.task.labels(np.arange(2)))
+        by_meaning = self.y.dtype != object or first in NO or second in YES
+        return int(by_meaning or self.sizes[0] >= RARE_SHARE * len(self.y))
 
 
 def read_target(table: Table, name: str, y: Array, positions: Array, kind: str | None) -> Target:

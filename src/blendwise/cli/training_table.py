@@ -8,12 +8,12 @@ from shlex import quote
 import polars as pl
 
 from ..runtime.schema import Schema
+from ..runtime.wording import quoted
 from ..table.infer import infer_schema
 from ..table.names import find_column
 from ..table.opening import open_source
-from ..table.reading import Table, read_source
+from ..table.reading import Table, read_table
 from ..table.source import Source
-from ..table.wording import quoted
 from .files import named_columns, read_options
 from .labelled import Labelled, labelled_rows, plain
 from .origin import Origin
@@ -50,8 +50,7 @@ class TrainingTable:
 
 
 def read_columns(path: str, args: Namespace) -> Columns:
-    options = read_options(args)
-    source = open_source(path, options)
+    source = open_source(path, read_options(args))
     given = {role: name for role in ROLES if (name := getattr(args, role)) is not None}
     roles = {role: find_column(name, source.names, source.file) for role, name in given.items()}
     set_aside = _set_aside(roles, named_columns(args.drop, source))
@@ -59,7 +58,7 @@ def read_columns(path: str, args: Namespace) -> Columns:
     # IDs and groups keep their digits as text, and a dropped column may hold anything at all.
     measured = {roles.get(role) for role in ("target", "time", "weight")}
     texts = [*categorical, *(name for name in set_aside if name not in measured)]
-    table = read_source(source, options, texts)
+    table = read_table(source, texts)
     found = {role: table.find(name) for role, name in roles.items()}
     return Columns(table, _origin(found, table, source, args), set_aside, categorical)
 

@@ -4,9 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from ..table.wording import counted, listed, quoted
+from ..runtime.wording import counted, listed, quoted
 from .console import aside
 from .target import Target
 from .training_table import TrainingTable
@@ -69,7 +67,7 @@ def _lines(facts: Mapping[str, Any], target: Target) -> list[str]:
 def _values(target: Target) -> str:
     if target.classes is None:
         return f"from {target.y.min():,.10g} to {target.y.max():,.10g}"
-    sizes = zip(target.classes, np.bincount(target.task.encode(target.y)), strict=True)
+    sizes = zip(target.classes, target.sizes, strict=True)
     each = listed((f"{quoted(label)} ({size:,})" for label, size in sizes), MOST_CLASSES)
     return f"with {len(target.classes):,} classes: {each}"
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array, floats
-from ..runtime.schema import listed
 from ..runtime.steps import Affine, Mix, Quantiles, Ranks, Step, chain, concat
-from ..task.metrics import metric_for
+from ..runtime.wording import listed
+from ..task.scoring import metric_for
 from .greedy import greedy_weights
 from .pool import INTERCEPT_PRECISION, SUM_PRECISION, fit_calibration, fit_pool
 from .sample import Combiner, Sample

@@ -39,15 +39,13 @@ class Combined:
     verdict: Verdict
 
 
-def combine(
-    sample: Sample, layout: Layout, recipe: Recipe, may_fall_back: bool, threshold: Any, seed: int
-) -> Combined:
+def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed: int) -> Combined:
     metric = sample.metric
 
     def decision(rows: Sample, predictions: Array) -> Decision:
         return decide(threshold, metric, rows.y, predictions, rows.weights)
 
-    combiner = recipe(sample)
+    combiner = recipe.fit(sample)
     # One group or one time is cut by row. The judge still sees one block, and gives no interval.
     by_row = Layout(layout.rows, layout.strata)
     pairs = layout.cross_fits(PARTS, seed) or by_row.cross_fits(PARTS, seed)
@@ -87,7 +85,7 @@ def combine(
 
     rival = judge(np.concatenate([rival_on(*each) for each in parts]))
     gain = judge.gain(blend, rival)
-    fell_back = may_fall_back and gain.score < -FALL_BACK * (gain.interval[1] - gain.score)
+    fell_back = recipe.may_fall_back and gain.score < -FALL_BACK * (gain.interval[1] - gain.score)
     if fell_back:
         combiner, predictions = alone(sample, contenders[0]), scored.member(contenders[0])
     verdict = judge.verdict(blend, members, rival, bool(fell_back))
@@ -114,7 +112,7 @@ def combine(
 def _refitted(recipe: Recipe, fit: Sample) -> Any:
     """The predictions of the combiner as fitted on a part of the rows."""
     try:
-        combiner = recipe(fit)
+        combiner = recipe.fit(fit)
         combiner.predict(fit.take(np.arange(1)))
     except ValueError as error:
         warnings.warn(

@@ -2,18 +2,22 @@
 
 import numpy as np
 
+from ..runtime.wording import quoted
 from .sample import Sample
 
 # A member is suspect when its loss is below this share of every other member's.
 SUSPECT_SHARE = 0.25
+# One whose correlation with the truth is this many standard errors below zero is the wrong way up.
+REVERSED_ERRORS = 5.0
 
 
 def flags(sample: Sample) -> list[str]:
-    return _duplicates(sample) + _too_good(sample)
+    return _duplicates(sample) + _too_good(sample) + _reversed(sample)
 
 
 def _duplicates(sample: Sample) -> list[str]:
-    found, seen = [], {}  # type: list[str], dict[bytes, int]
+    found: list[str] = []
+    seen: dict[bytes, int] = {}
     for member, name in enumerate(sample.names):
         predictions = sample.member(member)
         glimpse = predictions[:: 1 + len(predictions) // 50].astype(np.float32).tobytes()
@@ -36,3 +40,19 @@ def _too_good(sample: Sample) -> list[str]:
         f'"{sample.names[best]}" is suspiciously good: its loss is {losses[best]:.3g}, and the '
         f"next best is {losses[second]:.3g}. Was it fitted on the rows that it predicts?"
     ]
+
+
+def _reversed(sample: Sample) -> list[str]:
+    """Nothing in one column of probabilities says which of the two classes it is for."""
+    if sample.task.kind != "binary" or not np.ptp(sample.y):
+        return []
+    truth, found = (sample.y - sample.y.mean()) / sample.y.std(), []
+    for member, name in enumerate(sample.names):
+        chances = sample.member(member)[:, 0]
+        if chances @ truth < -REVERSED_ERRORS * (chances.std() + 1e-9) * len(truth) ** 0.5:
+            first, second = map(quoted, sample.task.labels(np.arange(2)))
+            found.append(
+                f'"{name}" does worse than chance as the probability of {second}. '
+                f"Is it that of {first}?"
+            )
+    return found

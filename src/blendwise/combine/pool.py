@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 
 from ..runtime.arrays import Array, floats
 from ..runtime.steps import Affine, Linear, Step, chain
+from ..task.metrics import part
 from ..task.target import Task
 from .sample import shares
 
@@ -132,10 +133,8 @@ def cross_calibrate(
     """The calibration from all rows, and for each row probabilities from the other parts' rows."""
     step = fit_calibration(task, margins, y, weights)
     predictions = step(margins)
-    for part in range(parts.max() + 1 if parts.any() else 0):
-        rest = parts != part
-        others = fit_calibration(
-            task, margins[rest], y[rest], None if weights is None else weights[rest]
-        )
+    for number in range(parts.max() + 1 if parts.any() else 0):
+        rest = parts != number
+        others = fit_calibration(task, margins[rest], y[rest], part(weights, rest))
         predictions[~rest] = others(margins[~rest])
     return step, predictions

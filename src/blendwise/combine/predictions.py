@@ -11,16 +11,17 @@ from ..runtime.arrays import Array
 from ..runtime.blend import Decision
 from ..runtime.predictor import probabilities
 from ..runtime.records import BLEND, Leaderboard, Verdict
-from ..runtime.schema import column_names, is_frame, listed
+from ..runtime.rows import column_names, is_frame
 from ..runtime.steps import Step, normalise
+from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
-from ..task.metrics import metric_for, part
+from ..task.metrics import part
+from ..task.scoring import metric_for
 from ..task.target import Task, as_target, as_weights, classification, guess_kind
 from .crossfit import PARTS, combine
-from .estimator import as_scoring
 from .flags import flags
 from .pool import cross_calibrate
-from .recipes import as_estimator, recipe_for
+from .recipes import recipe_for
 from .sample import Sample
 from .threshold import positive_class
 
@@ -47,6 +48,11 @@ class PredictionBlend:
     def members_(self) -> list[str]:
         """The members whose predictions are needed."""
         return list(self._calibrations)
+
+    @property
+    def calibrated_(self) -> list[str]:
+        """Those among them that gave scores and not probabilities."""
+        return [name for name, step in self._calibrations.items() if step]
 
     def predict(self, predictions: Mapping[str, Any]) -> Array:
         blend = self._blend(predictions)
@@ -135,9 +141,9 @@ def blend_predictions(
     strata = codes if problem.n_classes else None
     layout = Layout(len(y), strata, as_groups(groups, len(y)), as_time(time, len(y)))
     layout, codes, weights = layout.take(np.arange(len(y))[kept]), codes[kept], part(weights, kept)
-    scoring = as_scoring(scoring, as_estimator(final_estimator, problem), problem)
-    metric = metric_for(scoring, problem, positive_class(problem, threshold, pos_label))
     recipe = recipe_for(final_estimator, problem, list(given), max_members, random_state)
+    positive = positive_class(problem, threshold, pos_label)
+    metric = metric_for(scoring or recipe.usual_scoring, problem, positive)
 
     calibrations: dict[str, Step | None] = dict.fromkeys(given)
     columns = []
@@ -152,8 +158,7 @@ def blend_predictions(
     doubts = flags(sample)
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
-    automatic = isinstance(final_estimator, str) and final_estimator == "auto"
-    result = combine(sample, layout, recipe, automatic, threshold, random_state)
+    result = combine(sample, layout, recipe, threshold, random_state)
     return PredictionBlend(
         result.weights,
         result.judge.leaderboard(result.blend, result.members, result.weights, {}),

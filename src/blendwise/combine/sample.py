@@ -9,9 +9,9 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.blend import beside
-from ..runtime.schema import take_rows
+from ..runtime.rows import take_rows
 from ..runtime.steps import Step
-from ..task.metrics import Metric, part
+from ..task.metrics import Metric
 from ..task.target import Task
 
 
@@ -43,7 +43,7 @@ class Sample:
 
     @cached_property
     def weights(self) -> Array | None:
-        return self.all_weights if self.rows is None else part(self.all_weights, self.rows)
+        return None if self.all_weights is None else self._some(self.all_weights)
 
     @cached_property
     def shares(self) -> Array:
@@ -91,4 +91,13 @@ class Combiner:
         return self.step(sample.inputs(self.members, self.estimator is not None))
 
 
-Recipe = Callable[[Sample], Combiner]
+@dataclass(frozen=True)
+class Recipe:
+    """How to fit a combiner, and whether the best member may take its place if that wins.
+
+    `usual_scoring` is for one that has no probabilities, which log loss could not judge.
+    """
+
+    fit: Callable[[Sample], Combiner]
+    may_fall_back: bool = False
+    usual_scoring: str | None = None

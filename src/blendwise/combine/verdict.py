@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from ..runtime.arrays import Array
 from ..runtime.records import BLEND, Entry, Leaderboard, Verdict
 from ..splits.layout import Layout
-from ..task.metrics import Metric, Scorer
+from ..task.metrics import Metric
 
 BLOCKS = 100
 # For time, so that neighbouring stretches are nearly independent, and for scorers that are slow.
@@ -47,7 +47,7 @@ class Judge:
         self.metric, self.y, self.weights = metric, y, weights
         # Unstratified, because new rows' classes will vary by chance too.
         plain = Layout(layout.rows, None, layout.groups, layout.time)
-        few = layout.time is not None or isinstance(metric, Scorer)
+        few = layout.time is not None or metric.slow
         self.blocks = plain.deal(FEW_BLOCKS if few else BLOCKS, seed)
 
     def __call__(self, predictions: Array) -> Scored:

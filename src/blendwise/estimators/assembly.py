@@ -9,10 +9,12 @@ from ..combine.conformal import fit_intervals
 from ..combine.crossfit import Combined
 from ..members.base import Data, Fit
 from ..members.convert.forms import compiled
+from ..members.convert.transformers import Table
 from ..report.summary import summarise
-from ..runtime.arrays import floats, is_sparse
+from ..runtime.arrays import floats
 from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND
+from ..runtime.rows import is_sparse
 from ..runtime.steps import Step, select
 from .first_level import Trained
 from .planning import Plan
@@ -78,7 +80,7 @@ def _combiner_step(combined: Combined, data: Data) -> Step:
         return step
     some = scored.take(np.arange(min(len(scored.y), 200)))
     inputs = some.inputs(combined.combiner.members, True)
-    return compiled(step, inputs, inputs if is_sparse(inputs) else floats(inputs))
+    return compiled(step, Table(inputs, inputs if is_sparse(inputs) else floats(inputs)))
 
 
 def _times(trained: Sequence[Trained], final: Mapping[str, Sequence[Fit]]) -> dict[str, Any]:

@@ -13,22 +13,30 @@ from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
+from ..members.base import Data
 from ..runtime.arrays import Array
 from ..runtime.kernels import thread_budget
 from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
-from ..runtime.schema import column_names, is_frame, take_rows
+from ..runtime.rows import column_names, is_frame, take_rows
 from ..training.executors import core_budget
 from .engine import fit_blend
-from .evaluation import evaluate, importance, new_rows
+from .evaluation import evaluate, new_rows
+from .importance import GLIMPSED_ROWS, MOST_GLIMPSED_COLUMNS, importance
 from .inputs import Given
 from .parts import Weighting, member_alone
 from .planning import is_named
 from .roster import named
 
-# The training rows that a fitted blend keeps in memory, to measure importance for its report.
-GLIMPSED_ROWS = 300
 _pools = cache(ThreadpoolController)
+
+
+def _glimpse(data: Data) -> tuple[Any, Array, Array | None] | None:
+    """Training rows that a fitted blend keeps in memory, to measure importance for its report."""
+    if len(data.schema) > MOST_GLIMPSED_COLUMNS:
+        return None
+    rows = np.random.default_rng(0).permutation(len(data.y))[:GLIMPSED_ROWS]
+    return take_rows(data.X, rows), data.task.labels(data.y[rows]), data.weights_of(rows)
 
 
 class BaseBlend(TransformerMixin, BaseEstimator):
@@ -118,21 +126,14 @@ class BaseBlend(TransformerMixin, BaseEstimator):
             self.weights_ = outcome.combined.weights
         self.failures_, self.held_out_ = outcome.failures, outcome.held_out
         self.leaderboard_, self.verdict_ = predictor.leaderboard, predictor.verdict
-        self.schema_, self.n_features_in_ = data.schema, len(data.schema.columns)
+        self.schema_, self.n_features_in_ = data.schema, data.schema.width
         if is_frame(data.X) and all(isinstance(name, str) for name in column_names(data.X)):
             self.feature_names_in_ = np.array(data.schema.names, dtype=object)
         if self._for_classes:
             self.classes_ = predictor.classes_
         if len(predictor.classes) == 2:
-            self.threshold_ = (
-                0.5 if predictor.decision.threshold is None else predictor.decision.threshold
-            )
-        rows = np.random.default_rng(0).permutation(len(data.y))[:GLIMPSED_ROWS]
-        self._glimpse = (
-            take_rows(data.X, rows),
-            data.task.labels(data.y[rows]),
-            data.weights_of(rows),
-        )
+            self.threshold_ = predictor.decision.cut
+        self._glimpse = _glimpse(data)
         return self
 
     def _run(self, work: Callable[[Predictor], Any]) -> Any:
@@ -189,34 +190,29 @@ class BaseBlend(TransformerMixin, BaseEstimator):
 
         Give it rows that the model has not seen. The report shows the latest result.
         """
-        rises = self._run(lambda p: importance(p, new_rows(p, X, y, self.scoring, sample_weight)))
-        self.predictor_.notes["importance"] = {"values": rises, "on_training_rows": False}
-        return rises
+        return self._run(lambda p: importance(p, new_rows(p, X, y, self.scoring, sample_weight)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a `.blend` file, which `blendwise.load` opens."""
         check_is_fitted(self)
         # For the report that can be made from the file. Estimators' own methods may be too slow.
         if not self.predictor_.foreign:
-            self.note_importance()
+            self._note_importance()
         self.predictor_.save(path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page about the model."""
         from ..report.page import write_report
 
-        self.note_importance()
+        self._note_importance()
         write_report(self.predictor_, path)
 
-    def note_importance(self) -> None:
+    def _note_importance(self) -> None:
         """Measure importance for the report on a few training rows, unless it is known already."""
         check_is_fitted(self)
-        if "importance" not in self.predictor_.notes and self._glimpse and len(self.schema_) <= 300:
+        if "importance" not in self.predictor_.notes and self._glimpse:
             X, y, weights = self._glimpse
-            rises = self._run(
-                lambda p: importance(p, new_rows(p, X, y, self.scoring, weights), 6000)
-            )
-            self.predictor_.notes["importance"] = {"values": rises, "on_training_rows": True}
+            self._run(lambda p: importance(p, new_rows(p, X, y, self.scoring, weights), True))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, and with `deep` each member by name and its own as `name__param`."""

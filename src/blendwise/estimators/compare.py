@@ -1,6 +1,6 @@
 """Each member, blending and stacking, scored on the same test rows."""
 
-import time as clock
+import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from html import escape
@@ -11,8 +11,9 @@ import numpy as np
 from sklearn.base import clone
 
 from ..combine.verdict import Judge, Scored
-from ..runtime.records import figure, html_table, text_table
-from ..runtime.schema import take_rows
+from ..runtime.records import BLEND
+from ..runtime.rows import take_rows
+from ..runtime.wording import figure, html_table, text_table
 from ..splits.layout import Layout, as_groups, as_time
 from ..splits.plan import plan_splits
 from ..table.infer import as_table
@@ -29,7 +30,8 @@ HOLDOUT, FOLDS = 0.25, 5
 
 @dataclass(frozen=True)
 class Method:
-    """The shares are of the training rows: those that members, and the combiner, learned from."""
+    """`fit_time` adds up the members' fits. The shares are those of the training rows that the
+    members, and the combiner, learned from."""
 
     name: str
     score: float
@@ -127,19 +129,21 @@ def compare(
     holdout = estimator.cv if isinstance(estimator.cv, float) else HOLDOUT
     folds = estimator.cv if isinstance(estimator.cv, Integral) else FOLDS
 
-    def fitted(**changes: Any) -> tuple[Outcome, float]:
-        started = clock.perf_counter()
-        outcome = fit_blend(clone(estimator).set_params(**changes), train, for_classes)
-        return outcome, clock.perf_counter() - started
+    with tempfile.TemporaryDirectory(prefix="blendwise-") as folder:
 
-    singles = fitted(cv=holdout, refit=True, final_estimator="mean", max_members=None)[0]
-    blends = {
-        "blending": fitted(cv=holdout, refit=False),
-        "blending + refit": fitted(cv=holdout, refit=True),
-        "stacking": fitted(cv=folds),
-    }
+        def fitted(**changes: Any) -> Outcome:
+            # The methods have many fits in common, which a cache makes once.
+            twin = clone(estimator).set_params(memory=estimator.memory or folder, **changes)
+            return fit_blend(twin, train, for_classes)
+
+        blends = {
+            "blending": fitted(cv=holdout, refit=False),
+            "blending + refit": fitted(cv=holdout, refit=True),
+            "stacking": fitted(cv=folds),
+        }
+        singles = fitted(cv=holdout, refit=True, final_estimator="mean", max_members=None)
     tested = new_rows(
-        blends["stacking"][0].predictor,
+        blends["stacking"].predictor,
         test.X,
         test.y,
         estimator.scoring,
@@ -147,17 +151,15 @@ def compare(
         test.groups,
         test.time,
     )
-    judge, judged = (
-        Judge(tested.metric, tested.y, tested.weights, tested.layout, 0),
-        tested.metric.judged,
-    )
+    judge = Judge(tested.metric, tested.y, tested.weights, tested.layout, 0)
+    judged = tested.metric.judged
     scores, facts = {}, {}
-    for name, predictions in singles.predictor.member_predictions(tested.X).items():
+    for name, predictions in singles.predictor.with_members(tested.X)[1].items():
         scores[name] = judge(judged(predictions, singles.combined.member_decisions[name]))
         facts[name] = (sum(fit.fit_time for fit in singles.final[name]), 1.0, 0.0)
-    for name, (outcome, seconds) in blends.items():
+    for name, outcome in blends.items():
         scores[name] = judge(judged(outcome.predictor.blend(tested.X), outcome.predictor.decision))
-        facts[name] = (seconds, *_shares(outcome))
+        facts[name] = (outcome.predictor.leaderboard[BLEND].fit_time or 0.0, *_shares(outcome))
     methods = [
         Method(n, scores[n].score, scores[n].interval, *facts[n]) for n in judge.ranked(scores)
     ]

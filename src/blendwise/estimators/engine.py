@@ -12,18 +12,18 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from ..combine.crossfit import Combined, combine
-from ..combine.estimator import as_scoring
-from ..combine.recipes import as_estimator, recipe_for
+from ..combine.recipes import recipe_for
 from ..combine.threshold import positive_class
 from ..members.base import Fit
 from ..runtime.predictor import Predictor, probabilities
-from ..task.metrics import metric_for
+from ..task.scoring import metric_for
 from ..training.cache import Cache
 from ..training.executors import Executor, Local, core_budget
 from ..training.scheduler import OUT_OF_TIME, Scheduler
 from .assembly import assemble
+from .cautions import warn_of_giveaways, warn_of_rare_classes
 from .first_level import HeldOut, as_sample, held_out_rows
-from .inputs import Given, as_seed, prepare, warn_of_giveaways, warn_of_rare_classes
+from .inputs import Given, as_seed, prepare
 from .planning import Plan, is_named, make_plan
 from .roster import listed_members
 from .rounds import refit, train
@@ -57,12 +57,11 @@ def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
     inputs = prepare(given, for_classes, members, as_seed(settings.random_state))
     plan = make_plan(settings, inputs, members)
     data, task = plan.data, plan.data.task
-    positive = positive_class(task, settings.threshold, settings.pos_label)
-    scoring = as_scoring(settings.scoring, as_estimator(settings.final_estimator, task), task)
-    metric = metric_for(scoring, task, positive)
     recipe = recipe_for(
         settings.final_estimator, task, list(plan.members), settings.max_members, data.seed
     )
+    positive = positive_class(task, settings.threshold, settings.pos_label)
+    metric = metric_for(settings.scoring or recipe.usual_scoring, task, positive)
     warn_of_rare_classes(data)
     if not data.schema.needs_all:
         warn_of_giveaways(data)
@@ -79,14 +78,12 @@ def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
             sample = as_sample(
                 data, metric, trained, rows, settings.drop_last_proba, settings.passthrough
             )
-            automatic = is_named(settings.final_estimator, "auto")
             combined = combine(
-                sample, data.layout.take(rows), recipe, automatic, settings.threshold, data.seed
+                sample, data.layout.take(rows), recipe, settings.threshold, data.seed
             )
             kept = [trained[i] for i in combined.combiner.members]
-            final |= refit(
-                plan, [each for each in kept if each.name not in final], scheduler, deadline
-            )
+            new = [each for each in kept if each.name not in final]
+            final |= refit(plan, new, combined.weights, scheduler, deadline)
             # If a refit fails, the others are combined again without that member.
             if not any(each.name in scheduler.failures for each in kept):
                 break
@@ -110,14 +107,13 @@ def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
 def _scheduler(settings: Any, plan: Plan, cores: int) -> Iterator[Scheduler]:
     data, pools = plan.data, ThreadpoolController()
     cache = None if settings.memory is None else Cache(settings.memory, data)
-    any_draws = any(learner.isolation == "random" for learner in plan.members.values())
     executor: Executor
     if settings.client is None:
-        executor = Local(data, cores, any_draws, pools)
+        executor = Local(data, cores, pools)
     else:
         from ..training.cluster import Cluster
 
-        executor = Cluster(data, settings.client, any_draws)
+        executor = Cluster(data, settings.client)
     # One BLAS thread for each job keeps to the budget, and makes results the same on any cores.
     # Members change the warning filters from many threads, so those are put back afterwards.
     with pools.limit(limits=1), warnings.catch_warnings(), _progress(settings.verbose) as progress:

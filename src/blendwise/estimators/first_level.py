@@ -12,7 +12,7 @@ from ..combine.sample import Sample
 from ..members.base import Data, Fit, Learner
 from ..runtime.arrays import Array
 from ..runtime.predictor import Member
-from ..runtime.schema import take_rows
+from ..runtime.rows import take_rows
 from ..runtime.steps import Chain, Step, chain
 from ..splits.plan import Split
 from ..task.metrics import Metric

@@ -1,20 +1,20 @@
 """Check what `fit` was given, and make one training table of it."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-import narwhals
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
 from ..members.adapter import Adapter, prefit_labels
 from ..members.base import Data, Learner
-from ..runtime.arrays import Array, is_sparse
-from ..runtime.schema import count_rows, is_frame, listed, take_rows
+from ..runtime.arrays import Array
+from ..runtime.originals import as_original
+from ..runtime.rows import count_rows, is_frame, is_pandas, is_sparse, take_rows
+from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
 from ..table.infer import as_table, infer_schema
 from ..task.metrics import part
@@ -73,7 +73,7 @@ def prepare(
     if given.X_val is not None:
         names = infer_schema(take_rows(X, slice(0, 200)), needs_all=True)
         more = names.accept(given.X_val)
-        more = names.original(more) if is_frame(X) or isinstance(more, list) else more
+        more = as_original(names, more) if is_frame(X) or isinstance(more, list) else more
         targets.append(as_target(given.y_val))
         extra = same_length(more, targets[1], "X_val", "y_val")
         X = _stacked(X, more)
@@ -86,9 +86,8 @@ def prepare(
     task = _classes(targets, users) if for_classes else Task()
     codes = np.concatenate([task.encode(each) for each in targets])
     schema = infer_schema(X, needs_all=bool(users))
-    if len(users) < max(len(listed_members), 1) and all(
-        column.left_out for column in schema.columns
-    ):
+    built_in = len(users) < max(len(listed_members), 1)
+    if built_in and schema.described and all(column.left_out for column in schema.described):
         reasons = [f'"{column.name}" ({column.left_out})' for column in schema.columns]
         raise ValueError(f"No column is left to learn from: {listed(reasons, 5)}.")
     layout = Layout(len(codes), codes if for_classes else None, groups, time)
@@ -119,44 +118,11 @@ def _stacked(X: Any, more: Any) -> Any:
         return sparse.vstack([X, more], format="csr")
     if not is_frame(X):
         return np.concatenate([X, np.asarray(more).reshape(-1, *X.shape[1:])])
-    if not hasattr(X, "iloc"):
+    if not is_pandas(X):
         import polars
 
         return polars.concat([X, more], how="vertical_relaxed")
-    pandas = narwhals.get_native_namespace(X)
+    import pandas
+
     joined = pandas.concat([X, more.set_axis(X.columns, axis=1)], ignore_index=True)
     return joined.astype(dict.fromkeys(X.select_dtypes("category").columns, "category"))
-
-
-def warn_of_rare_classes(data: Data) -> None:
-    if data.task.classes is None:
-        return
-    counts = np.bincount(data.y, minlength=data.task.n_classes)
-    if rare := data.task.classes[counts == 1].tolist():
-        warnings.warn(
-            f"Only one row has the class {listed(rare)}, so it can be learned but not checked. "
-            "Its probabilities will be unreliable.",
-            stacklevel=5,
-        )
-
-
-def warn_of_giveaways(data: Data) -> None:
-    """Name columns in whose order neighbouring rows nearly always share their target."""
-    used = [i for i, column in enumerate(data.schema.columns) if not column.left_out]
-    if is_sparse(data.matrix) or len(data.y) < 50 or len(used) < 2:
-        return
-    rows = np.random.default_rng(0).permutation(len(data.y))[:3000]
-    y = data.y[rows]
-    neighbours = y[np.argsort(data.matrix[rows][:, used].T, axis=1, kind="stable")]
-    if data.task.n_classes:
-        changes = np.count_nonzero(np.diff(neighbours), axis=1) - (data.task.n_classes - 1)
-        by_chance = len(y) * (1 - np.square(np.bincount(y) / len(y)).sum())
-        telling = (changes < 0.03 * by_chance) & (by_chance > 15)
-    else:
-        telling = np.square(np.diff(neighbours)).mean(axis=1) < 0.01 * 2 * y.var()
-    for column in np.array(used)[telling][:5]:
-        warnings.warn(
-            f'Column "{data.schema.names[column]}" alone nearly gives away the target. If it is '
-            "not known at the time of a prediction, leave it out.",
-            stacklevel=5,
-        )

@@ -3,32 +3,48 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..combine.estimator import weight_option
-from ..members.adapter import Adapter
+from ..combine.inspection import weight_option
+from ..members.adapter import Adapter, seeds_globally
 from ..members.base import Data, Learner
 from ..members.presets import LISTED_PLANS, PRESETS, Shape, plan_for
-from ..runtime.arrays import is_sparse
-from ..runtime.schema import listed
+from ..runtime.rows import is_sparse
+from ..runtime.wording import listed
 from ..splits.plan import Folds, Split, duplicate_groups, plan_splits, without_rows
+from ..training.job import Job
 from .inputs import Inputs
 
 # A holdout is safe only if it has this many rows of the rarest class.
 LEAST_HELD_OUT_OF_A_CLASS = 50
+# A preset holds out only a tenth of a large table. Those rows would add next to nothing to the
+# blend through a member of less weight than this, and its refit would take as long as any.
+LEAST_REFITTED_WEIGHT = 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`refitted` names the members that are refitted on all rows if they earn weight."""
+    """`refitted` names the members that are refitted on all rows if they earn enough weight."""
 
     data: Data
     members: dict[str, Learner]
     splits: list[Split]
     refitted: frozenset[str]
+    least_refitted_weight: float
     from_preset: bool
+
+    def job(self, name: str, split: Split, number: int, rounds: int | None, keep: bool) -> Job:
+        learner = self.members[name]
+        return Job(
+            name, learner, split, number, rounds, keep, self._draws and seeds_globally(learner)
+        )
+
+    @cached_property
+    def _draws(self) -> bool:
+        return any(learner.isolation == "random" for learner in self.members.values())
 
 
 def is_named(value: Any, name: str) -> bool:
@@ -53,7 +69,9 @@ def make_plan(settings: Any, inputs: Inputs, members: Mapping[str, Learner]) -> 
             )
     validating = len(data.y) > len(inputs.kept)
     refitted = _refitted(settings.refit, learners, splits, data, validating)
-    return Plan(data, learners, splits, refitted, not members)
+    automatic = not members and is_named(settings.refit, "auto") and is_named(settings.cv, "auto")
+    thrifty = automatic and len(splits) == 1 and data.layout.time is None
+    return Plan(data, learners, splits, refitted, LEAST_REFITTED_WEIGHT * thrifty, not members)
 
 
 def _splits(

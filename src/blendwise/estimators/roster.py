@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..combine.estimator import METHODS, classifies, last_step, library
+from ..combine.inspection import METHODS, classifies, last_step, library
 from ..members.adapter import Adapter
 from ..members.base import Learner
 from ..members.presets import MEMBERS, PRESETS

@@ -7,7 +7,7 @@ import numpy as np
 from ..combine.screening import hopeless
 from ..members.base import Fit
 from ..splits.plan import Split
-from ..task.metrics import metric_for
+from ..task.scoring import metric_for
 from ..training.job import Job
 from ..training.scheduler import OUT_OF_TIME, Scheduler
 from .first_level import Trained, as_sample, gather
@@ -19,14 +19,14 @@ FINISHING_SHARE = 0.05
 
 def train(plan: Plan, scheduler: Scheduler, deadline: float | None) -> list[Trained]:
     """The members that finished all their splits."""
+    # A member that may do without its refit needs its split models.
+    spared = deadline is not None or plan.least_refitted_weight > 0
     jobs = {
         name: [
-            Job(
-                name, learner, split, number, keep=name not in plan.refitted or deadline is not None
-            )
+            plan.job(name, split, number, None, spared or name not in plan.refitted)
             for number, split in enumerate(plan.splits)
         ]
-        for name, learner in plan.members.items()
+        for name in plan.members
     }
     if deadline is not None:
         fits = _in_time(plan, scheduler, jobs, deadline)
@@ -80,19 +80,20 @@ def _in_time(
 
 
 def refit(
-    plan: Plan, kept: Sequence[Trained], scheduler: Scheduler, deadline: float | None
+    plan: Plan,
+    kept: Sequence[Trained],
+    weights: Mapping[str, float],
+    scheduler: Scheduler,
+    deadline: float | None,
 ) -> dict[str, Sequence[Fit]]:
     """Each member's final fits. One that there was no time to refit keeps its split models."""
     rows = np.arange(len(plan.data.y))
     jobs = []
     for each in kept:
-        if each.name in plan.refitted:
+        if each.name in plan.refitted and weights.get(each.name, 1) >= plan.least_refitted_weight:
             stops = [fit.rounds for fit in each.fits if fit.rounds is not None]
             rounds = int(np.ceil(np.mean(stops))) if stops else None
-            jobs.append(
-                Job(each.name, each.learner, Split(rows, rows[:0]), len(plan.splits), rounds)
-            )
+            jobs.append(plan.job(each.name, Split(rows, rows[:0]), len(plan.splits), rounds, True))
     fits = scheduler.run(jobs, None if deadline is None else lambda _: deadline)
-    return {each.name: each.fits for each in kept} | {
-        job.member: [fit] for job, fit in fits.items()
-    }
+    refits = {job.member: [fit] for job, fit in fits.items()}
+    return {each.name: refits.get(each.name, each.fits) for each in kept}

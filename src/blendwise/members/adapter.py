@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
-from ..combine.estimator import (
+from ..combine.estimator import as_step
+from ..combine.inspection import (
     METHODS,
-    as_step,
     classifies,
     gains_from_threads,
     last_step,
@@ -23,11 +23,12 @@ from ..combine.estimator import (
 from ..runtime.arrays import Array
 from ..runtime.dense import Coupling
 from ..runtime.foreign import Foreign
-from ..runtime.schema import Schema, take_rows
+from ..runtime.rows import take_rows
 from ..runtime.steps import FLOOR, Affine, Apply, Step, average, chain
 from ..task.target import Task
 from .base import Data, Fit, Learner, Work
 from .convert.forms import compiled
+from .convert.transformers import Table
 from .stopping_sets import fit_stopped, fix_rounds, stops_early
 
 KNOWN_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost", "blendwise")
@@ -105,9 +106,10 @@ class Adapter(Learner):
     @property
     def isolation(self) -> Literal["none", "unknown", "random"]:
         parts = nested(self.estimator)
-        if any(map(_draws_globally, parts)):
+        if any(map(_draws_globally, parts)) and not self.prefit:
             return "random"
-        return "none" if all(library(each) in KNOWN_LIBRARIES for each in parts) else "unknown"
+        known = all(library(each) in KNOWN_LIBRARIES for each in parts)
+        return "none" if known or self.prefit else "unknown"
 
     def cost(self, data: Data, rows: int) -> float:
         last = last_step(self.estimator)[0]
@@ -119,16 +121,13 @@ class Adapter(Learner):
         seconds *= data.task.width if name.startswith(("Hist", "Gradient", "LGBM", "XGB")) else 1
         return 0.0 if self.prefit else seconds * (rows / 10_000) ** power
 
-    def inputs(self, data: Data) -> tuple[Any, Any, Schema | None]:
-        """What the estimator reads, the same as a matrix, and the schema between the two."""
-        return data.X, data.matrix, data.schema
+    def inputs(self, data: Data) -> Table:
+        return Table(data.X, data.matrix, data.schema)
 
     def fit(self, work: Work) -> Fit:
         data, held_out = work.data, work.split.held_out
-        X, matrix, _ = self.inputs(data)
-        fitted, rounds = (
-            (self._as_given(data.task), None) if self.prefit else self._trained(work, X)
-        )
+        table = self.inputs(data)
+        fitted, rounds = self._as_given(data.task) if self.prefit else self._trained(work, table.X)
         # An SVM's array form is many times faster than libsvm, and needs no compiling.
         svm = isinstance(last_step(fitted.estimator)[0], SVC | SVR | NuSVC | NuSVR)
         if work.keep or (svm and len(held_out) > 200):
@@ -136,21 +135,22 @@ class Adapter(Learner):
         if not len(held_out):
             return Fit(fitted, None, rounds)
         started, step = time.perf_counter(), (svm and fitted.form) or fitted.step
-        outputs = step(take_rows(X if step.foreign else matrix, held_out))
+        outputs = step(take_rows(table.X if step.foreign else table.matrix, held_out))
         return Fit(fitted, outputs, rounds, predict_time=time.perf_counter() - started)
 
     def form(self, step: Step, data: Data) -> Step:
-        return compiled(step, *self.inputs(data))
+        return compiled(step, self.inputs(data))
 
     def assemble(self, data: Data, models: Sequence[Fitted], rows: Array) -> Step:
         forms = [model.form for model in models if model.form and not model.form.foreign]
         return average(*(forms if len(forms) == len(models) else [model.step for model in models]))
 
-    def _as_given(self, task: Task) -> Fitted:
+    def _as_given(self, task: Task) -> tuple[Fitted, None]:
         labels = prefit_labels(self.estimator, task)
         known = np.arange(task.n_classes) if labels is None else task.encode(labels)
         own_labels = labels is not None or not task.n_classes
-        return Fitted(self.estimator, as_step(task, self.estimator, self.called, known), own_labels)
+        step = as_step(task, self.estimator, self.called, known)
+        return Fitted(self.estimator, step, own_labels), None
 
     def _trained(self, work: Work, X: Any) -> tuple[Fitted, int | None]:
         data, task, rows = work.data, work.data.task, work.split.train

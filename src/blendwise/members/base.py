@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from ..runtime.arrays import Array
 from ..runtime.schema import Schema
 from ..runtime.steps import Step
@@ -42,6 +44,11 @@ class Data:
 
     def weights_of(self, rows: Array) -> Array | None:
         return part(self.weights, rows)
+
+    def shares_of(self, rows: Array) -> Array:
+        """The rows' weights with a mean of 1, also where none were given."""
+        weights = self.weights_of(rows)
+        return np.ones(len(rows)) if weights is None else weights / weights.mean()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Data, tuple(getattr(self, each.name) for each in fields(self) if each.init)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..runtime.arrays import is_sparse
+from ..runtime.rows import is_sparse
 from ..splits.plan import Folds
 from .base import Data, Learner
 from .builtin.boosting import Boosting

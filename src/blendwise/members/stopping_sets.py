@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..combine.estimator import last_step, library
+from ..combine.inspection import last_step, library
 
 # Each library's setting for the rounds, and its names for the patience.
 SETTINGS = {

@@ -97,7 +97,7 @@ class Ranking:
 
     @property
     def threshold(self) -> float:
-        return 0.5 if self.decision.threshold is None else self.decision.threshold
+        return self.decision.cut
 
     def thresholds(self) -> list[tuple[float, Cut]]:
         stored = self.stored["thresholds"]

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..runtime.atomic import replacing
 from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND
-from ..table.wording import counted
+from ..runtime.wording import counted
 from . import regression, wording
 from .axes import Axis
 from .classes import Confusion, Ranking, ratio

@@ -2,7 +2,7 @@
 
 import math
 
-from ..runtime.records import figure
+from ..runtime.wording import figure
 
 ABSENT = "–"
 METRICS = {

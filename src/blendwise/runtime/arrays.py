@@ -30,7 +30,3 @@ def require(condition: Any, problem: str) -> None:
 
 def within(positions: Array, size: int) -> bool:
     return positions.size == 0 or bool(positions.min() >= 0 and positions.max() < size)
-
-
-def is_sparse(X: Any) -> bool:
-    return hasattr(type(X), "tocsr")

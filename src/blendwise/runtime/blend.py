@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, is_sparse
-from .schema import is_frame
+from .arrays import Array
+from .rows import is_frame, is_pandas, is_sparse
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class Decision:
 
     threshold: float | None = None
     positive: int = 1
+
+    @property
+    def cut(self) -> float:
+        return 0.5 if self.threshold is None else self.threshold
 
     def codes(self, predictions: Array) -> Array:
         if predictions.shape[1] > 1:
@@ -34,7 +38,7 @@ def beside(features: Array, names: Sequence[str], X: Any) -> Any:
     if is_frame(X):
         import narwhals
 
-        labelled = X.rename(columns=str).reset_index(drop=True) if hasattr(X, "iloc") else X
+        labelled = X.rename(columns=str).reset_index(drop=True) if is_pandas(X) else X
         frame = narwhals.from_native(labelled, eager_only=True)
         outputs = narwhals.from_numpy(features, list(names), backend=frame.implementation)
         return narwhals.concat([outputs, frame], how="horizontal").to_native()

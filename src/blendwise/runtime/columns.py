@@ -13,12 +13,23 @@ from .arrays import Array, require
 
 MISSING_WORDS = frozenset(["", "na", "n/a", "nan", "nat", "null", "none", "<na>"])
 DATE_PARTS = 5
+ID_LIKE = "it looks like an ID"
+# A category that training never saw is a NaN with bits of its own. It is a gap to every step
+# but one that stands for a user's encoder, which may treat the two differently.
+UNSEEN_BITS = np.uint64(0x7FF8_0000_0000_0001)
+UNSEEN = float(UNSEEN_BITS.view(np.float64))
 # Chinese and Japanese are written without spaces, so each of their characters is a word.
 WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
 def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def count_missing(values: Array) -> int:
+    if values.dtype == object:
+        return sum(map(is_missing, values))
+    return int(np.count_nonzero(values != values))
 
 
 def spelling(value: Any) -> str:
@@ -74,7 +85,7 @@ def words(value: Any) -> set[str]:
 
 
 class _Codes(dict[Any, float]):
-    """Exact spellings first, then folded ones. Anything else is a missing value."""
+    """Exact spellings first, then folded ones. Anything else is unseen."""
 
     def __init__(self, levels: tuple[str, ...]) -> None:
         self.loose: dict[str, float] = {}
@@ -86,7 +97,7 @@ class _Codes(dict[Any, float]):
         if is_missing(value):
             return math.nan
         text = spelling(value)
-        return self[text] if text in self else self.loose.get(folded(text), math.nan)
+        return self[text] if text in self else self.loose.get(folded(text), UNSEEN)
 
 
 @dataclass(frozen=True)

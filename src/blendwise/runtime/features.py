@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Array, Indices, KeyMatrix, Keys, Matrix, Vector, require, within
+from .columns import UNSEEN_BITS
 from .steps import Step
 
 
@@ -94,6 +95,39 @@ class Indicators(Step):
 
     def width(self, inputs: int) -> int:
         return _one_each(self.columns, inputs, self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Levels(Step):
+    """A row of `values` for each of the sorted `keys` of one column, which is called `name`.
+
+    A last key of NaN is for gaps. A further row is for any other value, which is refused without.
+    """
+
+    column: int
+    name: str
+    keys: Vector
+    values: Matrix
+
+    def __call__(self, X: Array) -> Array:
+        given = X[:, self.column]
+        places = self.keys.searchsorted(given)
+        found = self.keys.take(places, mode="clip")
+        other = found != given
+        if other.any():
+            other &= ~(np.isnan(found) & np.isnan(given)) | (given.view(np.uint64) == UNSEEN_BITS)
+            if other.any() and len(self.values) == len(self.keys):
+                raise ValueError(
+                    f'Column "{self.name}" has a gap or an unknown category, which a member\'s '
+                    "encoder refuses. Give it an imputer, or set its handle_unknown."
+                )
+            places[other] = len(self.keys)
+        return self.values.take(places, axis=0)
+
+    def width(self, inputs: int) -> int:
+        require(0 <= self.column < inputs, "a feature reads a column that does not exist")
+        require(len(self.keys) and len(self.values) - len(self.keys) in (0, 1), "uneven levels")
+        return self.values.shape[1]
 
 
 OPERATIONS = {"ratio": np.divide, "difference": np.subtract, "product": np.multiply, "sum": np.add}

@@ -11,9 +11,12 @@ import numpy as np
 from .arrays import Array, require
 from .blend import Decision, beside
 from .intervals import Intervals
+from .originals import as_original
 from .records import Leaderboard, Verdict
-from .schema import Schema, count_rows, take_rows
+from .rows import count_rows, take_rows
+from .schema import Schema
 from .steps import Chain, Step, both_classes
+from .wording import listed
 
 # Rows go through in blocks of about this many numbers, so that memory does not grow with them.
 BLOCK_CELLS = 4_000_000
@@ -114,7 +117,7 @@ class Predictor:
         X = self.schema.accept(X)
         features = self._by_block(X, len(self.feature_names), self._features)
         if self.passthrough:
-            return beside(features, self.feature_names, self.schema.original(X))
+            return beside(features, self.feature_names, as_original(self.schema, X))
         return features
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
@@ -145,20 +148,24 @@ class Predictor:
             return predictions[:, 0]
         return self.classes_[self.decision.codes(predictions)]
 
-    def member_predictions(self, X: Any) -> dict[str, Array]:
-        def predictions(block: Any) -> Array:
-            return self._finished(self._outputs(block)[0])
+    def with_members(self, X: Any) -> tuple[Array, dict[str, Array]]:
+        """The blend's predictions, and each member's."""
 
-        members = len(self.members)
-        joined = self._by_block(self.schema.accept(X), self._width * members, predictions)
-        return {m.name: p for m, p in zip(self.members, np.hsplit(joined, members), strict=True)}
+        def side_by_side(block: Any) -> Array:
+            outputs, matrix = self._outputs(block)
+            return np.hstack([self._combined(outputs, block, matrix), self._finished(outputs)])
+
+        count = len(self.members) + 1
+        joined = self._by_block(self.schema.accept(X), self._width * count, side_by_side)
+        blend, *others = np.hsplit(joined, count)
+        return blend, {m.name: each for m, each in zip(self.members, others, strict=True)}
 
     def _by_block(self, X: Any, width: int, work: Callable[[Any], Array]) -> Array:
         rows = count_rows(X)
         if rows == 0:
             return np.empty((0, width))
         size = self._block_rows
-        # Infinities and overflow are data here: steps clip them, or `_blend` refuses the result.
+        # Infinities and overflow are data here: steps clip them, or `_combined` refuses the result.
         with np.errstate(all="ignore"):
             if rows <= size:
                 return work(X)
@@ -168,7 +175,7 @@ class Predictor:
     def _outputs(self, X: Any, matrix: Any = None) -> tuple[list[Array], Any]:
         if matrix is None and not all(self._foreign):
             matrix = self.schema.encode(X)
-        original = self.schema.original(X) if any(self._foreign) else None
+        original = as_original(self.schema, X) if any(self._foreign) else None
         pairs = zip(self.members, self._foreign, strict=True)
         return [member.step(original if foreign else matrix) for member, foreign in pairs], matrix
 
@@ -181,24 +188,22 @@ class Predictor:
 
     def _blend(self, X: Any, matrix: Any = None) -> Array:
         outputs, matrix = self._outputs(X, matrix)
+        return self._combined(outputs, X, matrix)
+
+    def _combined(self, outputs: list[Array], X: Any, matrix: Any) -> Array:
         if not self.takes_features:
             inputs = self._finished(outputs)
         else:
             inputs = self.features(np.concatenate(outputs, axis=1))
             if self.passthrough and self.combiner.foreign:
-                inputs = beside(inputs, self.feature_names, self.schema.original(X))
+                inputs = beside(inputs, self.feature_names, as_original(self.schema, X))
             elif self.passthrough:
                 inputs = beside(inputs, (), self.schema.encode(X) if matrix is None else matrix)
         predictions = self.combiner(inputs)
         if not np.isfinite(predictions).all():
-            names = [
-                m.name
-                for m, o in zip(self.members, outputs, strict=True)
-                if not np.isfinite(o).all()
-            ]
-            raise ValueError(
-                f"{', '.join(names) or 'The combiner'} gave NaN or infinity for some rows."
-            )
+            pairs = zip(self.members, outputs, strict=True)
+            culprits = listed(m.name for m, each in pairs if not np.isfinite(each).all())
+            raise ValueError(f"{culprits or 'The combiner'} gave NaN or infinity for some rows.")
         return predictions
 
     @cached_property
@@ -211,7 +216,7 @@ class Predictor:
 
     @cached_property
     def _block_rows(self) -> int:
-        per_row = max(min(len(self.schema.owners), 4000), 2 * self._width**2, 256)
+        per_row = max(min(self.schema.matrix_width, 4000), 2 * self._width**2, 256)
         return max(BLOCK_CELLS // per_row, 64)
 
     def _offers(self, name: str, *kinds: str) -> None:
@@ -224,7 +229,7 @@ class Predictor:
         require(self.gives in kinds and len(self.classes) != 1, "the classes are inconsistent")
         require(not self.classes or self.classes_.ndim == 1, "the classes are not a list")
         require(self.members and self.decision.positive in (0, 1), "the blend is incomplete")
-        inputs, outputs = len(self.schema.owners), 0
+        inputs, outputs = self.schema.matrix_width, 0
         for member in self.members:
             width = member.step.width(inputs)
             require(member.finish.width(width) == self._width, "a member has the wrong width")

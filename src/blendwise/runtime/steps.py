@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Indices, Matrix, Vector, indices, is_sparse, require, within
+from .arrays import Array, Indices, Matrix, Vector, indices, require, within
+from .rows import dense_columns, is_sparse
 
 # Probabilities are held this far from 0 and 1 before a logarithm, so that one member's
 # certainty cannot overrule all the others.
@@ -102,7 +103,7 @@ class Select(Step):
     columns: Indices
 
     def __call__(self, X: Any) -> Array:
-        return X[:, self.columns].toarray() if is_sparse(X) else X.take(self.columns, axis=1)
+        return dense_columns(X, self.columns)
 
     def width(self, inputs: int) -> int:
         require(within(self.columns, inputs), "a selected column does not exist")

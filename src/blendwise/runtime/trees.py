@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Bytes, Indices, Matrix, Vector, indices, is_sparse, require, within
+from .arrays import Array, Bytes, Indices, Matrix, Vector, indices, require, within
+from .rows import dense_columns
 from .steps import Step
 from .walk import WALK
 
@@ -39,7 +40,7 @@ class Trees(Step):
     single_precision: bool
 
     def __call__(self, X: Any) -> Array:
-        X = X[:, self.columns].toarray() if is_sparse(X) else X.take(self.columns, axis=1)
+        X = dense_columns(X, self.columns)
         if self.single_precision:
             X = X.astype(np.float32).astype(np.float64)
         out = np.zeros((len(X), len(self.base)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array
-from ..runtime.columns import is_missing, to_days
+from ..runtime.columns import count_missing, to_days
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +71,7 @@ def _column(values: Any, name: str, rows: int) -> Array:
     array = np.asarray(values)
     if array.shape != (rows,):
         raise ValueError(f"{name} must have one value for each of {rows} rows; got {array.shape}.")
-    gaps = (
-        sum(map(is_missing, array)) if array.dtype == object else np.count_nonzero(array != array)
-    )
-    if gaps:
+    if gaps := count_missing(array):
         raise ValueError(
             f"{name} is missing in {gaps} of {rows} rows. Fill it in or leave them out."
         )

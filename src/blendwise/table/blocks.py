@@ -14,10 +14,10 @@ from itertools import chain
 
 import polars as pl
 
-from blendwise.table import limits
-from blendwise.table.decoding import TextFile
-from blendwise.table.source import PLACE, NotPlainError, with_places
-from blendwise.table.wording import counted
+from ..runtime.wording import counted
+from . import limits
+from .decoding import TextFile
+from .source import PLACE, NotPlainError, with_places
 
 BLOCK_CHARACTERS = 1 << 21
 NO_SEPARATOR = "\x1f"

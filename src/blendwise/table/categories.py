@@ -2,21 +2,13 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import polars as pl
 
-from blendwise.table.missing import IN_TEXT, stripped
-from blendwise.table.wording import counted, examples, quoted
+from ..runtime.wording import counted, examples, quoted
+from .missing import IN_TEXT, stripped
 
 _CODE = r"^\S*([0-9]\S*[a-zA-Z]|[a-zA-Z]\S*[0-9])\S*$"
-
-
-@dataclass(frozen=True)
-class Tidied:
-    values: pl.Series
-    notes: list[str]
-    keeps_na: bool
 
 
 def tidy(values: pl.Series, na: Sequence[str], not_missing: Collection[str]) -> pl.Series:
@@ -33,13 +25,14 @@ def _normalised(values: pl.Series) -> pl.Series:
     return words.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
 
 
-def tidy_training(values: pl.Series, na: Sequence[str], merge_case: bool) -> Tidied:
+def tidy_training(
+    values: pl.Series, na: Sequence[str], merge_case: bool, notes: list[str]
+) -> pl.Series:
     """The same for a whole column, which also shows what "NA" and letter case mean in it."""
     written = values.unique().drop_nulls()
     words = _normalised(written)
     keeps_na = "NA" not in na and _is_na_a_code(words)
     tidied = tidy(words, na, ["NA"] if keeps_na else [])
-    notes = []
     if (gaps := tidied.is_null() & (words != "")).any():
         count = int(values.is_in(written.filter(gaps).implode()).sum())
         notes.append(gap_note(words.filter(gaps), count))
@@ -48,7 +41,7 @@ def tidy_training(values: pl.Series, na: Sequence[str], merge_case: bool) -> Tid
     distinct = tidied.unique()
     if merge_case and _folded(distinct).n_unique() < len(distinct):
         values = values.replace(merges) if (merges := _case_merges(values, notes)) else values
-    return Tidied(values, notes, keeps_na)
+    return values
 
 
 def _folded(words: pl.Series) -> pl.Series:

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from blendwise.table.dates import ORDERS, Dates, order_of
-from blendwise.table.numerals import Numerals
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import Source
-from blendwise.table.stored import Cells
+from .dates import ORDERS, Dates, order_of
+from .numerals import Numerals
+from .source import Source
+from .stored import Cells
 
 
 @dataclass
@@ -20,7 +19,6 @@ class Conventions:
     """
 
     source: Source
-    options: ReadOptions
     trained: Mapping[str, Any] = field(default_factory=dict)
     marks: dict[str, set[str]] = field(default_factory=dict)
     orders: dict[str, set[str]] = field(default_factory=dict)
@@ -42,7 +40,9 @@ class Conventions:
         unclear = numerals.first_unclear()
         if unclear is None:
             return None
-        mark = self.options.decimal or _only(self.marks.values()) or self._trained_decimal(name)
+        mark = (
+            self.source.options.decimal or _only(self.marks.values()) or self._trained_decimal(name)
+        )
         if mark := mark or self._customary_decimal(numerals, unclear):
             return mark
         raise ValueError(
@@ -70,7 +70,7 @@ class Conventions:
             return next(iter(dates.readings))
         for order in (
             _only([self.orders.get(name, set())]),
-            self.options.date_format and order_of(self.options.date_format),
+            self.source.options.date_format and order_of(self.source.options.date_format),
             _only(self.orders.values()),
             self.trained_column(name).get("date_order"),
         ):

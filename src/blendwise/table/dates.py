@@ -7,7 +7,7 @@ from datetime import datetime
 
 import polars as pl
 
-from blendwise.table.missing import blanked, is_missing, stripped
+from .missing import blanked, is_missing, stripped
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from blendwise.table import limits
-from blendwise.table.options import ReadOptions
+from . import limits
+from .options import ReadOptions
 
 # A short file fits several encodings equally well. The commoner one then wins.
 _ENCODINGS = ("cp1252", "gb18030", "cp1251", "cp1250", "cp932", "cp949", "big5", "mac_roman")

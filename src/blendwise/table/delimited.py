@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from blendwise.table import limits
-from blendwise.table.blocks import NO_SEPARATOR, Dialect, read_blocks
-from blendwise.table.decoding import TextFile, text_file
-from blendwise.table.layout import SAMPLE_ROWS, Row, find_header, without_footer
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import Source
+from . import limits
+from .blocks import NO_SEPARATOR, Dialect, read_blocks
+from .decoding import TextFile, text_file
+from .layout import SAMPLE_ROWS, Row, find_header, without_footer
+from .options import ReadOptions
+from .source import Source
 
 # A comma comes last, so that it loses a tie: it also stands inside numbers.
 _SEPARATORS = "\t;|,"
@@ -35,6 +35,7 @@ def open_delimited(path: Path, options: ReadOptions, usual_encoding: str | None)
 
     return Source(
         str(path),
+        options,
         header.names,
         lambda _: pieces({}),
         notes,

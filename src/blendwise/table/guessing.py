@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from blendwise.table.dates import Dates, by_format, could_be_dates, read_dates
-from blendwise.table.missing import stripped
-from blendwise.table.numerals import Numerals, first_code, read_numerals
-from blendwise.table.options import ReadOptions
-from blendwise.table.stored import Cells
-from blendwise.table.wording import counted, examples, quoted
+from ..runtime.wording import counted, examples, quoted
+from .dates import Dates, by_format, could_be_dates, read_dates
+from .missing import stripped
+from .numerals import Numerals, first_code, read_numerals
+from .options import ReadOptions
+from .stored import Cells
 
 _SAMPLE = 500
 _FEW_LEVELS = 12

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array, is_sparse
-from ..runtime.columns import WORD, Column, is_missing, spelling, to_days, to_number, words
-from ..runtime.schema import Schema, as_array, column_names, column_values, is_frame
+from ..runtime.arrays import Array
+from ..runtime.columns import ID_LIKE, WORD, Column, is_missing, spelling, to_days, to_number, words
+from ..runtime.rows import as_array, column_names, is_frame, is_pandas, is_sparse
+from ..runtime.schema import Schema
 
 MOST_WORDS = 400
 ID_NAME = re.compile(
@@ -28,7 +29,7 @@ def as_table(X: Any) -> Any:
         import polars
 
         return polars.DataFrame(X, infer_schema_length=None, strict=False)
-    if is_frame(X) and not type(X).__module__.startswith("polars") and not hasattr(X, "iloc"):
+    if is_frame(X) and not type(X).__module__.startswith("polars") and not is_pandas(X):
         X = X.to_pandas()
     if not is_frame(X) and not is_sparse(X):
         X = as_array(X)
@@ -50,24 +51,22 @@ def as_table(X: Any) -> Any:
 def infer_schema(X: Any, needs_all: bool = False) -> Schema:
     """The schema of a table from `as_table`."""
     if is_sparse(X):
-        columns = [Column(f"x{i}", "number") for i in range(X.shape[1])]
-        return Schema(tuple(columns), "sparse", False, needs_all)
+        return Schema((), X.shape[1], "sparse", False, needs_all)
     if not is_frame(X):
         container = "array" if X.ndim == 2 else "sequence"
         values = X.reshape(len(X), -1).T
         columns = [_infer(f"x{i}", each, "", False) for i, each in enumerate(values)]
-        return Schema(tuple(columns), container, False, needs_all)
+        return Schema(tuple(columns), len(columns), container, False, needs_all)
     labels = column_names(X)
     if twice := [name for name, count in Counter(map(str, labels)).items() if count > 1]:
         raise ValueError(f'Column "{twice[0]}" appears more than once. Give each its own name.')
     columns = []
     for label in labels:
         series = X[label]
-        columns.append(
-            _infer(str(label), column_values(series), str(series.dtype)[:20], not columns)
-        )
-    container = "pandas" if hasattr(X, "iloc") else "polars"
-    return Schema(tuple(columns), container, labels != list(range(len(labels))), needs_all)
+        columns.append(_infer(str(label), series.to_numpy(), str(series.dtype)[:20], not columns))
+    container = "pandas" if is_pandas(X) else "polars"
+    named = labels != list(range(len(labels)))
+    return Schema(tuple(columns), len(columns), container, named, needs_all)
 
 
 def _infer(name: str, values: Array, dtype: str, first: bool) -> Column:
@@ -88,7 +87,7 @@ def _infer(name: str, values: Array, dtype: str, first: bool) -> Column:
     if not len(present) or (len(present) == len(numbers) and present.min() == present.max()):
         return replace(column, left_out="it has one value" if len(present) else "it is empty")
     if column.kind == "number" and dtype and _counts_rows(name, numbers, first):
-        return replace(column, left_out="it looks like an ID")
+        return replace(column, left_out=ID_LIKE)
     return column
 
 
@@ -147,7 +146,7 @@ def _with_levels(column: Column, counts: dict[Any, int], rows: int, declared: bo
     elif (
         present >= 20 and len(levels) > 0.95 * present and not (declared and len(levels) < present)
     ):
-        return replace(column, left_out="it looks like an ID")
+        return replace(column, left_out=ID_LIKE)
     return replace(column, levels=tuple(levels))
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from blendwise.table.missing import stripped
-from blendwise.table.stored import as_text
-from blendwise.table.wording import counted, examples
+from ..runtime.wording import counted, examples
+from .missing import stripped
+from .stored import as_text
 
 
 @dataclass(frozen=True)

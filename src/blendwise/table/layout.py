@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import polars as pl
 
-from blendwise.table import limits
-from blendwise.table.missing import AMONG_NUMBERS
-from blendwise.table.names import clean_names
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import PLACE
-from blendwise.table.wording import quoted
+from ..runtime.wording import quoted
+from . import limits
+from .missing import AMONG_NUMBERS
+from .names import clean_names
+from .options import ReadOptions
+from .source import PLACE
 
 SAMPLE_ROWS = 100
 

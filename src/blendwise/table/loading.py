@@ -11,8 +11,8 @@ from pathlib import Path
 
 import polars as pl
 
-from blendwise.table.numerals import Numerals, first_code, plain_numbers
-from blendwise.table.source import NotPlainError, Source
+from .numerals import Numerals, first_code, plain_numbers
+from .source import NotPlainError, Source
 
 SHORTCUT_FROM_BYTES = 1 << 21
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from blendwise.table.wording import examples, listed, quoted
+from ..runtime.wording import examples, listed, quoted
 
 
 def name_key(name: str) -> str:

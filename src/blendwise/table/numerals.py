@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from blendwise.table.missing import blanked, is_missing, stripped
+from .missing import blanked, is_missing, stripped
 
 _SYMBOL = r"%|[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|kr\.?|zł|Kč|元|円"
 _DRESSED = (

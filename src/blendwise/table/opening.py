@@ -3,16 +3,14 @@
 import os
 from pathlib import Path
 
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import Source
+from .options import ReadOptions
+from .source import Source, StrPath
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zX", b"\x28\xb5\x2f\xfd")
 
 
-def open_source(
-    path: str | os.PathLike[str], options: ReadOptions, usual_encoding: str | None = None
-) -> Source:
+def open_source(path: StrPath, options: ReadOptions, usual_encoding: str | None = None) -> Source:
     """The first bytes decide, because exports often carry another format's extension.
 
     Readers are imported on demand, so that a CSV file does not wait for the others' libraries.
@@ -22,20 +20,20 @@ def open_source(
     with path.open("rb") as file:
         start = file.read(4)
     if start in _WORKBOOKS:
-        from blendwise.table.workbook import open_workbook
+        from .workbook import open_workbook
 
         return open_workbook(path, options)
     if start == b"PAR1":
-        from blendwise.table.parquet import open_parquet
+        from .parquet import open_parquet
 
-        return open_parquet(path)
+        return open_parquet(path, options)
     if start.startswith(_ARCHIVES):
         raise ValueError(f"{path} is compressed. Unpack it first.")
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
-        from blendwise.table.records import open_records
+        from .records import open_records
 
         return open_records(path, options, usual_encoding)
-    from blendwise.table.delimited import open_delimited
+    from .delimited import open_delimited
 
     return open_delimited(path, options, usual_encoding)
 

@@ -1,11 +1,11 @@
 """Name prediction files, and pair each held-out file with its test file."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from blendwise.table.wording import listed
+from ..runtime.wording import listed
+from .source import StrPath
 
 _ROLES = re.compile(
     r"oof|test|train|val|valid|validation|holdout|held|heldout|out|cv|sub|submission|preds?"
@@ -24,9 +24,7 @@ def file_names(paths: Sequence[Path]) -> list[str]:
     return next(distinct, [str(path) for path in paths])
 
 
-def pair_files(
-    held_out: Iterable[str | os.PathLike[str]], tests: Iterable[str | os.PathLike[str]]
-) -> dict[Path, Path]:
+def pair_files(held_out: Iterable[StrPath], tests: Iterable[StrPath]) -> dict[Path, Path]:
     """Each held-out file's test file: the one with the same name but for words such as "test".
 
     >>> pairs = pair_files(["a.csv", "oof_xgb.npy"], ["test_xgb.npy", "a_test.csv"])

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import polars as pl
 
-from blendwise.table import limits
-from blendwise.table.names import clean_names
-from blendwise.table.source import Source, with_places
+from . import limits
+from .names import clean_names
+from .options import ReadOptions
+from .source import Source, with_places
 
 PIECE_CELLS = 1_000_000
 
 
-def open_parquet(path: Path) -> Source:
+def open_parquet(path: Path, options: ReadOptions) -> Source:
     notes: list[str] = []
     with _readable(path):
         table = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
@@ -30,7 +31,7 @@ def open_parquet(path: Path) -> Source:
                 piece = table.slice(start, step).select(columns).collect()
             yield with_places(piece, start + 1)
 
-    return Source(str(path), list(positions), pieces, notes)
+    return Source(str(path), options, list(positions), pieces, notes)
 
 
 @contextmanager

@@ -1,23 +1,24 @@
 """Read new rows for a fitted model, a piece at a time, as the types that the model knows."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from blendwise.table.categories import tidy
-from blendwise.table.conventions import Conventions
-from blendwise.table.dates import Dates, from_serials, read_dates
-from blendwise.table.missing import stripped, without_codes
-from blendwise.table.names import find_column, match_columns
-from blendwise.table.numerals import Numerals, read_numerals
-from blendwise.table.opening import open_source
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import Source
-from blendwise.table.stored import Cells, as_text, cells_of
-from blendwise.table.wording import counted, examples, listed, quoted
+from ..runtime.columns import Column
+from ..runtime.wording import counted, examples, listed, quoted
+from .categories import tidy
+from .conventions import Conventions
+from .dates import Dates, from_serials, read_dates
+from .missing import IN_TEXT, stripped, without_codes
+from .names import find_column, match_columns
+from .numerals import Numerals, read_numerals
+from .opening import open_source
+from .options import ReadOptions
+from .source import Source, StrPath
+from .stored import Cells, as_text, cells_of
 
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _EXAMPLES = 3
@@ -32,39 +33,48 @@ class Piece:
 
 
 @dataclass
-class Unparsed:
-    """The values of one column that were read as missing because they are not of its kind."""
+class Unused:
+    """The values of one column that count as missing: `why` says that they are not of its kind,
+    or not among its categories."""
 
     column: str
-    kind: str
+    why: str
     first_place: str
     count: int = 0
     examples: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return (
-            f"Column {quoted(self.column)}: {counted(self.count, 'value')} could not be read as a "
-            f"{self.kind} and counted as missing, such as {examples(self.examples)} "
-            f"(first in {self.first_place})."
+            f"Column {quoted(self.column)}: {counted(self.count, 'value')} {self.why} and counted "
+            f"as missing, such as {examples(self.examples)} (first in {self.first_place})."
         )
 
 
 class Pieces:
-    """An iterable of `Piece`. `unparsed` and `notes` are complete once it has been gone through."""
+    """An iterable of `Piece`. `unparsed`, `unseen` and `notes` are complete once gone through.
+
+    `columns` are the needed ones, by the names to find them under; an absent one raises at once.
+    `formats` is `Table.formats` of the training file, which settles what the new file leaves
+    open. The `kept` columns are passed on exactly as written.
+    """
 
     def __init__(
-        self, conventions: Conventions, kinds: Mapping[str, str], kept: Iterable[str]
+        self,
+        source: Source,
+        columns: Mapping[str, Column],
+        formats: Mapping[str, Any],
+        kept: Iterable[str] = (),
     ) -> None:
-        self._conventions = conventions
-        self._source = source = conventions.source
-        self._kinds = kinds
-        self._headers = _headers(kinds, source)
+        self._source, self._conventions = source, Conventions(source, formats)
+        self._columns, self._headers = columns, _headers(columns, source)
         self.kept = list(dict.fromkeys(find_column(n, source.names, source.file) for n in kept))
-        self.unparsed: dict[str, Unparsed] = {}
+        self.unparsed: dict[str, Unused] = {}
+        self.unseen: dict[str, Unused] = {}
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(self._source.notes))
+        found = [*self._source.notes, *self.unparsed.values(), *self.unseen.values()]
+        return list(dict.fromkeys(map(str, found)))
 
     def __iter__(self) -> Iterator[Piece]:
         """There is always a piece, so that a file without rows gives a result without rows."""
@@ -85,10 +95,13 @@ class Pieces:
         return Piece(pl.DataFrame(columns), pl.DataFrame([raw[name] for name in self.kept]))
 
     def _content(self, name: str, values: pl.Series) -> pl.Series | Numerals | Dates:
-        options, trained = self._conventions.options, self._conventions.trained_column(name)
-        kind = self._kinds[name]
-        if kind == "text":
-            return tidy(as_text(values), options.na, trained.get("not_missing", ()))
+        options, trained = self._source.options, self._conventions.trained_column(name)
+        column = self._columns[name]
+        kind = column.kind
+        if kind in ("category", "text"):
+            # A model may know "NA" or "?" as a category, which must then stay one.
+            known = IN_TEXT.intersection(column.levels) - {""} if kind == "category" else set()
+            return tidy(as_text(values), options.na, known)
         if kind == "date":
             pattern = options.date_format or trained.get("date_format")
             return self._dates(name, values, pattern)
@@ -105,7 +118,7 @@ class Pieces:
         if values.dtype == pl.Datetime:
             return values
         text = as_text(values)
-        dates = read_dates(text, self._conventions.options.na, pattern)
+        dates = read_dates(text, self._source.options.na, pattern)
         serials = from_serials(text.cast(pl.Float64, strict=False))
         if not (found := dates.strays & serials.is_not_null()).any():
             return dates
@@ -114,18 +127,23 @@ class Pieces:
         return Dates(readings, dates.strays & ~found)
 
     def _settled(self, name: str, content: pl.Series | Numerals | Dates, cells: Cells) -> pl.Series:
-        conventions = self._conventions
+        conventions, column, unit = self._conventions, self._columns[name], ""
+        if isinstance(content, Numerals | Dates):
+            why = f"could not be read as a {column.kind}"
+            self._count(self.unparsed, name, why, content.strays, cells)
         if isinstance(content, Dates):
-            self._count(name, content.strays, cells)
             return content.readings[conventions.date_order(name, content, cells)]
-        unit = ""
         if isinstance(content, Numerals):
-            self._count(name, content.strays, cells)
             unit = content.unit
             content = content.values(conventions.decimal(name, content, cells) or ".")
-        if self._kinds[name] != "number":
+        if column.kind == "category" and not column.left_out:
+            distinct = content.unique().drop_nulls()
+            new = distinct.filter(np.isnan(column.numbers(distinct.to_list())))
+            why = "did not occur in training"
+            self._count(self.unseen, name, why, content.is_in(new.implode()), cells)
+        if column.kind != "number":
             return content
-        values = without_codes(content.cast(pl.Float64), conventions.options.na)
+        values = without_codes(content.cast(pl.Float64), self._source.options.na)
         return self._in_trained_unit(name, values, unit, cells)
 
     def _in_trained_unit(self, name: str, values: pl.Series, unit: str, cells: Cells) -> pl.Series:
@@ -142,53 +160,31 @@ class Pieces:
             notes.append(f"{column} had percent signs in training. Without one, 12 means 12%.")
         return values
 
-    def _count(self, name: str, strays: pl.Series, cells: Cells) -> None:
+    def _count(
+        self, records: dict[str, Unused], name: str, why: str, strays: pl.Series, cells: Cells
+    ) -> None:
         if not strays.any():
             return
         place = self._source.place(cells.places.filter(strays)[0])
-        record = self.unparsed.setdefault(name, Unparsed(name, self._kinds[name], place))
+        record = records.setdefault(name, Unused(name, why, place))
         found = as_text(cells.values.filter(strays))
         record.count += len(found)
         new = found.unique(maintain_order=True).head(_EXAMPLES)
         record.examples = list(dict.fromkeys([*record.examples, *new]))[:_EXAMPLES]
 
 
-def read_pieces(
-    path: str | os.PathLike[str],
-    options: ReadOptions | None,
-    kinds: Mapping[str, str],
-    formats: Mapping[str, Any] | None = None,
-    keep: Iterable[str] = (),
-) -> Pieces:
-    """Open a file for prediction. An absent column raises at once, before any row is read.
-
-    Parameters
-    ----------
-    kinds : dict
-        Each needed column, as "number" (Float64), "date" (Datetime) or "text" (String).
-    formats : dict, optional
-        `Table.formats` of the training file, which settles what the new file leaves open.
-    keep : iterable of str
-        Columns to pass on exactly as written.
-    """
-    return Pieces(open_new_rows(path, options or ReadOptions(), formats or {}), kinds, keep)
-
-
-def open_new_rows(
-    path: str | os.PathLike[str], options: ReadOptions, formats: Mapping[str, Any]
-) -> Conventions:
-    """The first half of `read_pieces`, for choosing columns by the names that the file has."""
+def open_new_rows(path: StrPath, options: ReadOptions, formats: Mapping[str, Any]) -> Source:
+    """Open a file with the training file's spellings of "missing", and its encoding in a tie."""
     options = replace(options, na=(*options.na, *formats.get("na", ())))
-    source = open_source(path, options, formats.get("encoding"))
-    return Conventions(source, options, formats)
+    return open_source(path, options, formats.get("encoding"))
 
 
-def _headers(kinds: Mapping[str, str], source: Source) -> dict[str, str]:
-    headers = match_columns(kinds, source.names, source.file)
-    if absent := [name for name in kinds if name not in headers]:
+def _headers(needed: Collection[str], source: Source) -> dict[str, str]:
+    headers = match_columns(needed, source.names, source.file)
+    if absent := [name for name in needed if name not in headers]:
         which = "Column {} is" if len(absent) == 1 else "Columns {} are"
         raise ValueError(
             f"{which.format(examples(absent, 10))} missing from {source.file}. "
-            f"The model needs: {listed(kinds, 50)}."
+            f"The model needs: {listed(needed, 50)}."
         )
     return headers

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from blendwise.table.wording import examples, listed, quoted
+from ..runtime.wording import examples, listed, quoted
 
 _PREFIX = re.compile(r"^(proba|prob|probability|pred|class|p)[_ ]", re.IGNORECASE)
 
@@ -53,25 +53,24 @@ def _member_and_class(name: str, positions: dict[str, int]) -> tuple[str, int | 
     return name, None
 
 
-def probabilities(
+def class_scores(
     columns: dict[int | None, np.ndarray], classes: Sequence[Any], positive: int, subject: str
 ) -> np.ndarray:
-    """One column for each class. With two classes, either gives the other."""
+    """Probabilities or margins: a column for each class, or one for the second of two."""
     if len(classes) == 2 and len(columns) == 1:
-        ((position, values),) = columns.items()
-        position = positive if position is None else position
-        columns = {position: values, 1 - position: 1 - values}
-    if absent := [label for index, label in enumerate(classes) if index not in columns]:
+        ((position, scores),) = columns.items()
+        scores = scores if (positive if position is None else position) else 1 - scores
+    elif absent := [label for index, label in enumerate(classes) if index not in columns]:
         raise ValueError(
             f"{subject} has no probabilities for {examples(absent)}. Each class needs a column "
             f"named like {quoted(f'proba_{absent[0]}')}."
         )
-    table = np.column_stack([columns[index] for index in range(len(classes))])
-    # The slack allows for probabilities that were saved with two decimals.
-    slack = 0.01 + 0.005 * len(classes)
-    if table.min() < -1e-6 or np.abs(table.sum(axis=1) - 1).max() > slack:
+    else:
+        scores = np.column_stack([columns[index] for index in range(len(classes))])
+    # A rank means something else among more or fewer rows, so it would not carry over to new ones.
+    if np.ptp(scores) > 1 and (2 * scores % 1 == 0).all():
         raise ValueError(
-            f"{subject} does not hold probabilities, which lie between 0 and 1 and add up to 1. "
-            "If the target is a quantity, use --task regression; if a column is the ID, use --id."
+            f"{subject} holds neither probabilities nor scores, but whole numbers. Divide ranks by "
+            "the number of rows. If it is the ID, use --id; for a quantity, --task regression."
         )
-    return table
+    return scores

@@ -1,7 +1,6 @@
 """Read a whole table for training, and work out each column's type."""
 
 import math
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -9,19 +8,18 @@ from typing import Any
 
 import polars as pl
 
-from blendwise.table import stored
-from blendwise.table.categories import gap_note, tidy_training
-from blendwise.table.conventions import Conventions
-from blendwise.table.dates import ORDERS, Dates, order_of
-from blendwise.table.guessing import guess
-from blendwise.table.loading import Loaded, load
-from blendwise.table.missing import stripped, without_codes
-from blendwise.table.names import find_column
-from blendwise.table.numerals import Numerals
-from blendwise.table.opening import open_source
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import Source
-from blendwise.table.wording import listed, quoted
+from ..runtime.wording import listed, quoted
+from . import stored
+from .categories import gap_note, tidy_training
+from .conventions import Conventions
+from .dates import ORDERS, Dates, order_of
+from .guessing import guess
+from .loading import Loaded, load
+from .missing import stripped, without_codes
+from .names import find_column
+from .numerals import Numerals
+from .options import ReadOptions
+from .source import Source
 
 _THREADS_PAY_FROM_ROWS = 20_000
 
@@ -37,7 +35,7 @@ class Table:
     frame : polars.DataFrame
         Columns of Int64, Float64, Boolean, Datetime or String, with nulls for missing values.
     formats : dict
-        How the file writes its values, as plain JSON data for `read_pieces`.
+        How the file writes its values, as plain JSON data for `Pieces`.
     notes : list of str
         A sentence for each thing that was skipped, changed or assumed.
     """
@@ -65,23 +63,17 @@ class _Column:
     format: dict[str, Any] = field(default_factory=dict)
 
 
-def read_table(
-    path: str | os.PathLike[str], options: ReadOptions | None = None, as_text: Iterable[str] = ()
-) -> Table:
-    """Read a CSV, Excel, Parquet or JSON Lines file.
+def read_table(source: Source, as_text: Iterable[str] = ()) -> Table:
+    """The whole of an opened file. One that is ambiguous or malformed raises `ValueError`.
 
     The columns in `as_text` are stripped and their missing values are null, but they stay text
-    and keep their letter case. A file that is ambiguous or malformed raises `ValueError`.
+    and keep their letter case.
     """
-    options = options or ReadOptions()
-    return read_source(open_source(path, options), options, as_text)
-
-
-def read_source(source: Source, options: ReadOptions, as_text: Iterable[str]) -> Table:
+    options = source.options
     texts = {find_column(name, source.names, source.file) for name in as_text}
     loaded = load(source, () if options.date_format else set(source.names) - texts)
     raw = loaded.cells
-    conventions = Conventions(source, options)
+    conventions = Conventions(source)
 
     def examine(name: str) -> _Column:
         return _examined(stored.cells_of(raw, name, source), options, name in texts)
@@ -99,7 +91,7 @@ def read_source(source: Source, options: ReadOptions, as_text: Iterable[str]) ->
             column.format["decimal"] = "."
     frame = pl.DataFrame([_settled(c, conventions).alias(c.cells.name) for c in columns])
     notes = source.notes + _column_notes(columns)
-    return Table(source.file, frame, _formats(columns, source, options), notes, loaded)
+    return Table(source.file, frame, _formats(columns, source), notes, loaded)
 
 
 def _used_names(source: Source, raw: pl.DataFrame) -> list[str]:
@@ -121,9 +113,8 @@ def _examined(cells: stored.Cells, options: ReadOptions, keep_text: bool) -> _Co
     notes: list[str] = []
     if not keep_text and (content := guess(cells, options, notes)):
         return _Column(cells, content, notes)
-    tidied = tidy_training(stored.as_text(values), options.na, merge_case=not keep_text)
-    format = {"not_missing": ["NA"]} if tidied.keeps_na else {}
-    return _Column(cells, tidied.values, notes + tidied.notes, format)
+    tidied = tidy_training(stored.as_text(values), options.na, not keep_text, notes)
+    return _Column(cells, tidied, notes)
 
 
 def _settled(column: _Column, conventions: Conventions) -> pl.Series:
@@ -156,7 +147,7 @@ def _settled_numbers(column: _Column, numerals: Numerals, conventions: Conventio
     if numerals.unit:
         column.format["unit"] = numerals.unit
         column.notes.append(f"took {quoted(numerals.unit)} off the numbers, without scaling them")
-    return without_codes(numerals.values(mark or "."), conventions.options.na)
+    return without_codes(numerals.values(mark or "."), conventions.source.options.na)
 
 
 def _settled_dates(column: _Column, dates: Dates, conventions: Conventions) -> pl.Series:
@@ -191,7 +182,8 @@ def _column_notes(columns: list[_Column]) -> list[str]:
     ]
 
 
-def _formats(columns: list[_Column], source: Source, options: ReadOptions) -> dict[str, Any]:
+def _formats(columns: list[_Column], source: Source) -> dict[str, Any]:
+    options = source.options
     marks = {column.format.get("decimal") for column in columns} - {None}
     return {
         "separator": source.separator,

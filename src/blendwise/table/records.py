@@ -9,12 +9,12 @@ from typing import Any
 
 import polars as pl
 
-from blendwise.table import limits
-from blendwise.table.cells import column_type, exact, to_column
-from blendwise.table.decoding import TextFile, text_file
-from blendwise.table.names import clean_names
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import PLACE, Source
+from . import limits
+from .cells import column_type, exact, to_column
+from .decoding import TextFile, text_file
+from .names import clean_names
+from .options import ReadOptions
+from .source import PLACE, Source
 
 PIECE_CELLS = 200_000
 
@@ -36,7 +36,7 @@ def open_records(path: Path, options: ReadOptions, usual_encoding: str | None) -
             yield pl.DataFrame([*columns, pl.Series(PLACE, places, pl.Int64)])
 
     unit = "record" if is_array else "line"
-    return Source(str(path), list(keys), pieces, notes, unit, encoding=text.encoding)
+    return Source(str(path), options, list(keys), pieces, notes, unit, encoding=text.encoding)
 
 
 def _column(name: str, key: str, objects: Sequence[dict], dtype: pl.DataType) -> pl.Series:

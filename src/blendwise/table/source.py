@@ -1,9 +1,14 @@
 """A table as its file holds it, whatever the format: names and cells, not yet interpreted."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
+
+from .options import ReadOptions
+
+StrPath = str | os.PathLike[str]
 
 # Every piece has this column of line or row numbers. No stripped name can collide with it.
 PLACE = " place"
@@ -23,6 +28,7 @@ class Source:
     """
 
     file: str
+    options: ReadOptions
     names: list[str]
     pieces: Callable[[Sequence[str]], Iterator[pl.DataFrame]]
     notes: list[str]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from blendwise.table import limits
-from blendwise.table.source import PLACE, Source
-from blendwise.table.wording import quoted
+from ..runtime.wording import quoted
+from . import limits
+from .source import PLACE, Source
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,16 @@ def _simplified(values: pl.Series) -> pl.Series:
 def as_text(values: pl.Series) -> pl.Series:
     """Any column as text."""
     if values.dtype == pl.Binary or values.dtype == pl.Duration or values.dtype.is_nested():
-        from blendwise.table.cells import to_column
+        from .cells import to_column
 
         return to_column(values.name, values.to_list(), pl.String())
     text = values.cast(pl.String)
     if values.dtype == pl.Datetime:
         return text.str.replace(r"( 00:00:00)?\.0+$", "")
     return text
+
+
+def as_flat(values: pl.Series) -> pl.Series:
+    """Numbers and booleans as they are, and anything else as text."""
+    values = values.alias("")
+    return values if values.dtype.is_numeric() or values.dtype == pl.Boolean else as_text(values)

@@ -18,13 +18,13 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from blendwise.table import limits
-from blendwise.table.cells import as_text, column_type, exact, to_column
-from blendwise.table.layout import SAMPLE_ROWS, Row, find_header, is_filled, without_footer
-from blendwise.table.names import name_key
-from blendwise.table.options import ReadOptions
-from blendwise.table.source import Source, with_places
-from blendwise.table.wording import counted, examples, quoted
+from ..runtime.wording import counted, examples, quoted
+from . import limits
+from .cells import as_text, column_type, exact, to_column
+from .layout import SAMPLE_ROWS, Row, find_header, is_filled, without_footer
+from .names import name_key
+from .options import ReadOptions
+from .source import Source, with_places
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
 
@@ -50,7 +50,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
             notes.append(f"Skipped {counted(frame.height - int(filled.sum()), 'empty row')}.")
         return without_footer(iter([frame.filter(filled)]), "row", notes)
 
-    return Source(str(path), header.names, pieces, notes, unnamed=header.unnamed)
+    return Source(str(path), options, header.names, pieces, notes, unnamed=header.unnamed)
 
 
 def _value(cell: Any) -> Any:

@@ -1,27 +1,19 @@
 """Write results piece by piece, in the format that the file's extension names."""
 
-import math
 import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import polars as pl
 
-from blendwise.runtime.atomic import replacing
-from blendwise.table import limits
-from blendwise.table.stored import as_text
-from blendwise.table.wording import listed
-
-StrPath = str | os.PathLike[str]
-
-EXCEL_ROWS = 1_048_575
-_EXCEL_COLUMNS = 16_384
-_EXCEL_CHARACTERS = 32_767
-_EXCEL_WHOLE_NUMBERS = 10**15
+from ..runtime.atomic import replacing
+from ..runtime.wording import listed
+from .excel_output import write_workbook
+from .source import StrPath
+from .stored import as_flat, as_text
 
 _FORMULA_START = r"^\s*[-+=@]"
 # Signs alone, signed figures and single words cannot compute anything.
@@ -82,7 +74,7 @@ def _writer(path: StrPath) -> Callable[[Iterator[pl.DataFrame], BinaryIO], None]
         ".csv": lambda pieces, file: file.writelines(map(str.encode, _csv(pieces, ","))),
         ".tsv": lambda pieces, file: file.writelines(map(str.encode, _csv(pieces, "\t"))),
         ".parquet": _write_parquet,
-        ".xlsx": _write_workbook,
+        ".xlsx": write_workbook,
         ".json": lambda pieces, file: file.writelines(map(str.encode, _json(pieces))),
         ".jsonl": _write_json_lines,
     }
@@ -108,15 +100,9 @@ def _print(texts: Iterator[str]) -> None:
 def _csv(pieces: Iterator[pl.DataFrame], separator: str) -> Iterator[str]:
     for index, piece in enumerate(pieces):
         names = _defused(pl.Series(piece.columns, dtype=pl.String))
-        columns = [_defused(_flat(values)) for values in piece]
+        columns = [_defused(as_flat(values)) for values in piece]
         frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
         yield frame.write_csv(include_header=index == 0, separator=separator)
-
-
-def _flat(values: pl.Series) -> pl.Series:
-    """Numbers and booleans as they are, and anything else as text."""
-    values = values.alias("")
-    return values if values.dtype.is_numeric() or values.dtype == pl.Boolean else as_text(values)
 
 
 def _defused(values: pl.Series) -> pl.Series:
@@ -154,51 +140,3 @@ def _write_parquet(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
             parts.append(Path(folder, f"{index}.parquet"))
             piece.write_parquet(parts[-1], compression="lz4", statistics=False)
         pl.scan_parquet(parts, glob=False).sink_parquet(file, row_group_size=65_536)
-
-
-def _write_workbook(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    from xlsxwriter import Workbook
-
-    first = next(pieces)
-    _check_excel(first.width, _EXCEL_COLUMNS, "columns")
-    # Rows are held back until all are known to fit: writing a million only to refuse is slow.
-    held, height = [], 0
-    for piece in chain([first], pieces):
-        height += piece.height
-        _check_excel(height, EXCEL_ROWS, "rows")
-        held.append(pl.DataFrame([_for_excel(values).alias(values.name) for values in piece]))
-    settings = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with Workbook(file, settings | {"use_zip64": True}) as book:
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, first.width - 1, 19)
-        rows = chain([first.columns], *(piece.iter_rows() for piece in held))
-        for row, values in enumerate(rows):
-            for column, value in enumerate(values):
-                _write_cell(sheet, row, column, value)
-
-
-def _check_excel(amount: int, limit: int, unit: str) -> None:
-    unit = f"{unit} that Excel holds. Write .csv or .parquet instead"
-    limits.check(amount, limit, unit, "The result")
-
-
-def _for_excel(values: pl.Series) -> pl.Series:
-    if values.dtype in (pl.Date, pl.Datetime) and not getattr(values.dtype, "time_zone", None):
-        return values
-    values = _flat(values)
-    if values.dtype == pl.String and values.count():
-        longest = values.str.len_chars().top_k(1).item()
-        _check_excel(longest, _EXCEL_CHARACTERS, "characters in a cell")
-    return values
-
-
-def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
-    """Text is never taken for a formula or a link, and long IDs keep their last digits."""
-    if value is None or value != value:
-        return
-    too_long = type(value) is int and abs(value) >= _EXCEL_WHOLE_NUMBERS
-    if isinstance(value, str) or too_long or value in (math.inf, -math.inf):
-        sheet.write_string(row, column, str(value))
-    else:
-        sheet.write(row, column, value)

@@ -1,20 +1,15 @@
 """Scores of stored predictions. The common ones are computed here, many times faster than a
 scikit-learn scorer, because the combiner and the verdict ask for thousands of them."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names
 
 from ..runtime.arrays import Array
 from ..runtime.blend import Decision
-from ..runtime.predictor import probabilities
 from .target import Task
 
 
@@ -27,6 +22,8 @@ class Metric(ABC):
     greater_is_better: bool
     judges_labels: bool = False
     positive: int = 1
+    # Whether a score costs so much that it must be asked for sparingly.
+    slow: ClassVar[bool] = False
 
     @abstractmethod
     def score(self, y: Array, predictions: Array, weights: Array | None) -> float: ...
@@ -178,113 +175,3 @@ class Counted(Metric):
         return self._finish(
             right, right + (true - right)[:, ::-1], np.broadcast_to(true, right.shape)
         )
-
-
-class _StoredValues(RegressorMixin, BaseEstimator):
-    """Stands in for a model before a scorer: its "X" is the predictions themselves."""
-
-    def predict(self, predictions: Array) -> Array:
-        return predictions[:, 0]
-
-
-class _StoredLabels(ClassifierMixin, BaseEstimator):
-    def __init__(self, classes: Array) -> None:
-        self.classes = self.classes_ = classes
-
-    def predict(self, predictions: Array) -> Array:
-        return self.classes_[Decision().codes(predictions)]
-
-
-class _StoredProbabilities(_StoredLabels):
-    def predict_proba(self, predictions: Array) -> Array:
-        return probabilities(predictions)
-
-
-@dataclass(frozen=True, eq=False)
-class Scorer(Metric):
-    """Any scikit-learn scorer. One given by name sees class codes, with the positive class as 1."""
-
-    scorer: Any = None
-    by_name: bool = False
-
-    def score(self, y: Array, predictions: Array, weights: Array | None) -> float:
-        try:
-            return self.call(y, predictions, weights)
-        except ValueError:  # Some scores have no value on a part of the rows that lacks a class.
-            return np.nan
-
-    def call(self, y: Array, predictions: Array, weights: Array | None) -> float:
-        model: Any = _StoredValues()
-        if self.task.classes is not None:
-            classes = np.arange(self.task.n_classes) if self.by_name else self.task.classes
-            if self.by_name and self.positive == 0:
-                y, predictions = 1 - y, 1 - predictions
-            model = (_StoredLabels if self.judges_labels else _StoredProbabilities)(classes)
-            y = classes[y]
-        options = {} if weights is None else {"sample_weight": weights}
-        with warnings.catch_warnings(action="ignore"):
-            return -self.sign * float(self.scorer(model, predictions, y, **options))
-
-
-SHORT_NAMES = {
-    "root_mean_squared_error": "rmse",
-    "mean_squared_error": "mse",
-    "mean_absolute_error": "mae",
-    "logloss": "log_loss",
-    "auc": "roc_auc",
-    "brier": "brier_score",
-}
-REGRESSION = ("rmse", "mse", "mae", "r2")
-
-
-def metric_for(scoring: Any, task: Task, positive: int = 1) -> Metric:
-    """The metric that `scoring` names. Names work with and without scikit-learn's "neg_"."""
-    if scoring is None:
-        scoring = "log_loss" if task.n_classes else "rmse"
-    if callable(scoring):
-        name = repr(scoring).removeprefix("make_scorer(").split(",")[0].rstrip(")")
-        return _from_scorer(scoring, getattr(scoring, "__name__", name), True, task, positive)
-    if not isinstance(scoring, str):
-        raise ValueError(f"scoring must be None, a scorer or a scorer's name; got {scoring!r}.")
-    name = scoring.lower().removeprefix("neg_")
-    name = SHORT_NAMES.get(name, name)
-    if name in (*REGRESSION, "log_loss", "brier_score", "roc_auc", *COUNTED):
-        return _common(name, task, positive)
-    for known, greater_is_better in (name, True), (f"neg_{name}", False):
-        if known in get_scorer_names():
-            return _from_scorer(known, name, greater_is_better, task, positive)
-    near = get_close_matches(scoring, [*get_scorer_names(), *REGRESSION], cutoff=0.5)
-    raise ValueError(
-        f'There is no metric "{scoring}". scoring takes the name of a scikit-learn scorer, such as '
-        f"{', '.join(near or ['log_loss', 'roc_auc', 'f1', 'rmse'])}."
-    )
-
-
-def _common(name: str, task: Task, positive: int) -> Metric:
-    if (name in REGRESSION) != (task.kind == "regression"):
-        raise ValueError(f'The metric "{name}" does not suit a {task.kind} target.')
-    if name in ("roc_auc", *FOR_ONE_CLASS) and task.kind != "binary":
-        other = "roc_auc_ovr" if name == "roc_auc" else f"{name}_macro"
-        raise ValueError(
-            f'"{name}" needs two classes, and there are {task.n_classes}. Use "{other}".'
-        )
-    if name in COUNTED:
-        return Counted(task, name, True, True, positive)
-    return (Auc if name == "roc_auc" else RowMean)(
-        task, name, name in ("roc_auc", "r2"), False, positive
-    )
-
-
-def _from_scorer(scoring: Any, name: str, greater: bool, task: Task, positive: int) -> Metric:
-    """Try the scorer out, which tells whether labels are enough for it, and whether it works."""
-    y = np.tile(np.arange(task.n_classes), 2) if task.n_classes else np.arange(1.0, 5)
-    for labels in (True, False) if task.n_classes else (False,):
-        by_name = isinstance(scoring, str)
-        metric = Scorer(task, name, greater, labels, positive, get_scorer(scoring), by_name)
-        try:
-            metric.call(y, task.perfect(y), None)
-        except (AttributeError, ValueError) as error:
-            problem = error
-        else:
-            return metric
-    raise ValueError(f'The metric "{name}" does not suit a {task.kind} target: {problem}')

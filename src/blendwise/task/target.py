@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import column_or_1d
 
 from ..runtime.arrays import Array, floats
-from ..runtime.columns import folded, is_missing, spelling
-from ..runtime.schema import listed
+from ..runtime.columns import count_missing, folded, spelling
 from ..runtime.steps import Apply, Chain, Linear, Step, select
+from ..runtime.wording import listed
 
 MOST_CLASSES = 1000
 
@@ -107,9 +106,11 @@ def as_target(values: Any) -> Array:
         )
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must hold real numbers or labels.")
-    y = y if y.ndim == 1 else column_or_1d(y, warn=True)
-    gaps = sum(map(is_missing, y)) if y.dtype == object else np.count_nonzero(y != y)
-    if gaps:
+    if y.ndim != 1:
+        from sklearn.utils.validation import column_or_1d
+
+        y = column_or_1d(y, warn=True)
+    if gaps := count_missing(y):
         raise ValueError(f"y is missing (NaN) in {gaps} of {len(y)} rows. Leave those rows out.")
     return y
 
@@ -139,7 +140,7 @@ def classification(*targets: Any) -> Task:
 
 
 def guess_kind(y: Array) -> str:
-    """ "classification" for labels and for a few whole numbers that repeat, or "regression"."""
+    """Labels, and a few whole numbers that repeat, are classes. All else is regression."""
     if y.dtype.kind not in "iuf":
         return "classification"
     distinct = np.unique(y)

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..members.base import Data, Fit
 from ..runtime.atomic import replacing
-from ..runtime.schema import column_names, column_values, is_frame
+from ..runtime.rows import column_names, is_frame
 from .job import Job
 
 LIBRARIES = ("blendwise", "numpy", "scipy", "sklearn", "lightgbm")
@@ -81,8 +81,7 @@ def _table(X: Any) -> Any:
     """The table's content, whatever its index and however it lies in memory."""
     if is_frame(X):
         return [
-            (str(name), repr(X[name].dtype), _table(column_values(X[name])))
-            for name in column_names(X)
+            (str(name), repr(X[name].dtype), _table(X[name].to_numpy())) for name in column_names(X)
         ]
     if isinstance(X, np.ndarray):
         return repr(X.tolist()) if X.dtype == object else np.ascontiguousarray(X)

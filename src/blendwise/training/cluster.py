@@ -12,9 +12,8 @@ except ImportError as error:
         'Training on a cluster needs Dask. In a clone of blendwise, run: pip install ".[dask]"'
     ) from error
 
-from ..members.adapter import seeds_globally
 from ..members.base import Data
-from .executors import GLOBAL_GENERATOR, Executor, WorkerDied
+from .executors import Executor, WorkerDied
 from .job import Done, Job, run
 
 CONNECT_SECONDS = 10
@@ -28,19 +27,16 @@ class _Table(distributed.WorkerPlugin):
         self.data = data
 
 
-def _run_on_worker(job: Job, table: str, seconds: float | None, any_draws: bool) -> Done:
+def _run_on_worker(job: Job, table: str, seconds: float | None) -> Done:
     data = cast(_Table, distributed.get_worker().plugins[table]).data
-    with (
-        GLOBAL_GENERATOR if any_draws and seeds_globally(job.learner) else contextlib.nullcontext()
-    ):
-        return run(job, data, 1, seconds)
+    return run(job, data, 1, seconds)
 
 
 class Cluster(Executor):
     """Each job takes one of a worker's threads."""
 
-    def __init__(self, data: Data, client: Any, any_draws: bool) -> None:
-        self.any_draws, self.futures = any_draws, set[Any]()
+    def __init__(self, data: Data, client: Any) -> None:
+        self.futures: set[Any] = set()
         self.table = f"blendwise-{uuid.uuid4().hex}"
         with contextlib.ExitStack() as stack:
             if isinstance(client, str):
@@ -67,9 +63,7 @@ class Cluster(Executor):
                 future.set_exception(error)
             self.futures.discard(remote)
 
-        remote = self.client.submit(
-            _run_on_worker, job, self.table, seconds, self.any_draws, pure=False
-        )
+        remote = self.client.submit(_run_on_worker, job, self.table, seconds, pure=False)
         self.futures.add(remote)
         remote.add_done_callback(relay)
         self.cores = max(self.cores, sum(self.client.nthreads().values()))

@@ -15,7 +15,6 @@ import joblib
 from sklearn import get_config
 from threadpoolctl import ThreadpoolController
 
-from ..members.adapter import seeds_globally
 from ..members.base import Data
 from .job import Done, Job, run
 
@@ -23,8 +22,6 @@ from .job import Done, Job, run
 PROCESS_SECONDS = 0.7
 # or for tables so large that it is a small price for surviving a crash.
 PROCESS_CELLS = 1_000_000
-
-GLOBAL_GENERATOR = threading.Lock()
 
 
 class WorkerDied(Exception):
@@ -66,11 +63,10 @@ class Local(Executor):
 
     shares_cores = True
 
-    def __init__(self, data: Data, cores: int, any_draws: bool, pools: ThreadpoolController):
+    def __init__(self, data: Data, cores: int, pools: ThreadpoolController):
         self.data, self.cores, self.pools = data, cores, pools
         self.config = get_config()
         self.cancelled = threading.Event()
-        self.any_draws = any_draws
         self.workers: list[Any] = []
         self.idle: list[Any] = []
         self.path = ""
@@ -94,11 +90,7 @@ class Local(Executor):
         return future
 
     def _wants_process(self, job: Job, expected: float | None) -> bool:
-        if (
-            job.learner.isolation == "none"
-            or self.cores == 1
-            or getattr(job.learner, "prefit", False)
-        ):
+        if job.learner.isolation == "none" or self.cores == 1:
             return False
         slow = expected is not None and expected > PROCESS_SECONDS / (4 if self.workers else 1)
         if job.learner.isolation == "random" and expected is None:
@@ -106,11 +98,8 @@ class Local(Executor):
         return slow or self.data.matrix.size >= PROCESS_CELLS
 
     def _here(self, job: Job, threads: int, seconds: float | None) -> Done:
-        alone = self.any_draws and seeds_globally(job.learner)
-        with GLOBAL_GENERATOR if alone else contextlib.nullcontext():
-            return run(
-                job, self.data, threads, seconds, self.pools, self.cancelled.is_set, self.config
-            )
+        cancelled = self.cancelled.is_set
+        return run(job, self.data, threads, seconds, self.pools, cancelled, self.config)
 
     def _worker(self) -> Any:
         """A pool of one process, so that a crash is pinned on the job that caused it."""

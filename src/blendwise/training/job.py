@@ -1,7 +1,9 @@
 """One member on one split: the unit that is scheduled, cached and sent to workers."""
 
+import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +15,15 @@ from ..members.base import Clock, Data, Fit, Learner, Work
 from ..runtime.kernels import thread_budget
 from ..splits.plan import Split
 
+GLOBAL_GENERATOR = threading.Lock()
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`number` is the split's place in the plan. Without `keep`, only the outputs come back."""
+    """`number` is the split's place in the plan. Without `keep`, only the outputs come back.
+
+    Jobs that are `exclusive` share a random generator, so a process runs one of them at a time.
+    """
 
     member: str
     learner: Learner
@@ -24,6 +31,7 @@ class Job:
     number: int
     rounds: int | None = None
     keep: bool = True
+    exclusive: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +56,16 @@ def run(
         pools = ThreadpoolController()
         pools.limit(limits=1, user_api="blas")
     seed = int(np.random.SeedSequence([data.seed, job.number]).generate_state(1)[0])
-    work = Work(data, job.split, seed, threads, job.rounds, job.keep, Clock(seconds, cancelled))
     thread_budget.set(threads)
     # Weights are passed to pipelines by the last step's name, which routing would refuse.
     settings = {**(config or {}), "enable_metadata_routing": False}
-    openmp = pools.select(user_api="openmp")
-    with config_context(**settings), openmp.limit(limits=threads), np.errstate(all="ignore"):
+    with (
+        GLOBAL_GENERATOR if job.exclusive else nullcontext(),
+        config_context(**settings),
+        pools.select(user_api="openmp").limit(limits=threads),
+        np.errstate(all="ignore"),
+    ):
+        work = Work(data, job.split, seed, threads, job.rounds, job.keep, Clock(seconds, cancelled))
         fit = job.learner.fit(work)
     if fit.outputs is not None:
         if len(fit.outputs) != len(job.split.held_out):

@@ -166,11 +166,10 @@ def _booster(
 ) -> lightgbm.Booster:
     data, table = work.data, plain(work.data)
     labels = data.y if data.task.n_classes else scale.targets[:, 0]
-    weights = data.weights_of(work.split.train)
     rows = lightgbm.Dataset(
         train,
         labels[work.split.train],
-        weight=None if weights is None else weights / weights.mean(),
+        weight=None if data.weights is None else data.shares_of(work.split.train),
         categorical_feature=(
             len(table.numbers) + np.flatnonzero(table.levels <= FEW_LEVELS)
         ).tolist(),

@@ -9,11 +9,11 @@ from sklearn import ensemble, neighbors, svm
 
 from ...runtime.arrays import Array, floats
 from ...runtime.features import Impute
-from ...runtime.schema import Schema
 from ...runtime.steps import Clip, Step, chain, select
 from ..adapter import Adapter, Fitted
 from ..base import Data, Learner
 from ..convert.forms import converted
+from ..convert.transformers import Table
 from .views import plain, smooth
 
 # Below any real value, and within single precision, which is what forests compare in.
@@ -37,10 +37,10 @@ class Classic(Adapter):
         columns = plain(data).columns
         return chain(select(columns), Clip(GAP / 10, -GAP / 10), Impute(np.full(len(columns), GAP)))
 
-    def inputs(self, data: Data) -> tuple[Any, Any, Schema | None]:
+    def inputs(self, data: Data) -> Table:
         key = ("classic", self.kind in ("svm", "knn"))
         matrix = data.shared(key, lambda: floats(self._features(data)(plain(data).matrix)))
-        return matrix, matrix, None
+        return Table(matrix, matrix)
 
     def form(self, step: Step, data: Data) -> Step:
         """These estimators' forms are known to be right, and the member is defined by its form."""

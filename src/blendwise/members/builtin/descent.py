@@ -46,18 +46,15 @@ class Descent:
     def __init__(self, work: Work, scale: Scale, X: Array, schedule: Schedule) -> None:
         self.work, self.X, self.scale, self.schedule = work, X, scale, schedule
         self.rng, self.steps = np.random.default_rng(work.seed), 0
-        self.targets, weights = (
-            scale.targets[work.split.train],
-            work.data.weights_of(work.split.train),
-        )
-        self.shares = None if weights is None else (weights / weights.mean()).astype(F)[:, None]
+        self.targets = scale.targets[work.split.train]
+        self.shares = work.data.shares_of(work.split.train).astype(F)[:, None]
         self.sizes = [X.shape[1], *schedule.hidden, work.data.task.width]
         count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
         state = np.zeros((6, count), F)
         self.values, self.slopes, self.momentum, self.move, self.power, self.mean = state
         self.layers, self.gradients, self.momenta, self.moves = map(self._carve, state[:4])
         self._initialise()
-        self.layers[-1][1][:] = scale.usual_score(self.targets, weights)
+        self.layers[-1][1][:] = scale.usual_score(self.targets, self.shares[:, 0])
         self.batches = self._batches()
         # Drawing random numbers costs more than the layers do, so masks are windows on one pool.
         pool = self.rng.random(2 * schedule.batch * max(schedule.hidden) + 4096, F)
@@ -111,8 +108,7 @@ class Descent:
             inputs.append(hidden)
         errors = self.scale.means(forward(self.layers[-1:], inputs[-1])) - self.targets[rows]
         errors[np.abs(errors) < 1e-10] = 0
-        if self.shares is not None:
-            errors *= self.shares[rows]
+        errors *= self.shares[rows]
         for layer in reversed(range(len(self.layers))):
             np.matmul(inputs[layer].T, errors, out=self.gradients[layer][0])
             errors.sum(axis=0, out=self.gradients[layer][1])

@@ -63,8 +63,7 @@ def encoding_width(data: Data) -> int:
 
 def _targets(data: Data, rows: Array) -> tuple[Array, Array]:
     """Standardised targets, for the commonest classes only if there are many, and row weights."""
-    y, weights = data.y[rows], data.weights_of(rows)
-    weights = np.ones(len(rows)) if weights is None else weights / weights.mean()
+    y, weights = data.y[rows], data.shares_of(rows)
     targets = floats(y)[None]
     if data.task.width > 1:
         commonest = np.argsort(-np.bincount(data.y), kind="stable")[:MOST_ENCODED_CLASSES]

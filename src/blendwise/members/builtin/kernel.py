@@ -73,12 +73,11 @@ class KernelRidge(Learner):
         return stopper.result(stopper.model)
 
     def _passes(self, data: Data, X: Array, rows: Array) -> Iterator[Step]:
-        scale, weights = scale_for(data), data.weights_of(rows)
+        scale, weights = scale_for(data), data.shares_of(rows)
         usual = np.average(scale.targets[rows], axis=0, weights=weights)
         targets = (scale.targets[rows] - usual).astype(F)
         shift = Affine(np.ones(data.task.width), floats(usual))
         ending = shift if self.for_classes else chain(shift, scale.ending)
-        ridge = self.ridge if weights is None else self.ridge * weights.mean() / weights
         centre = X.mean(axis=0)
         X = X - centre
         stretch = whitening(X, self.whiten)
@@ -91,7 +90,7 @@ class KernelRidge(Learner):
             if self.kernel == "laplace":
                 np.sqrt(np.abs(distances, out=distances), out=distances)
             similarities = np.exp(distances * F(-1 / self.bandwidth))
-            solution = _solve(similarities, ridge, targets)
+            solution = _solve(similarities, self.ridge / weights, targets)
             machine = KernelMachine(
                 floats(points.T), floats(solution), self.kernel, 1 / self.bandwidth, CUSP
             )
@@ -122,7 +121,7 @@ class KernelRidge(Learner):
         return chain(step_with_means(data, smooth(data), rows), average(*models))
 
 
-def _solve(similarities: Array, ridge: Array | float, targets: Array) -> Array:
+def _solve(similarities: Array, ridge: Array, targets: Array) -> Array:
     diagonal = similarities.diagonal().copy()
     try:
         np.fill_diagonal(similarities, diagonal + ridge)

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from ...runtime.arrays import Array, floats, is_sparse
+from ...runtime.arrays import Array, floats
+from ...runtime.rows import is_sparse
 from ...runtime.steps import Linear, Mix, Step, chain, concat
 from ..base import Data, Fit, Learner, Work
 from .encoding import Cross, cells, lookup
@@ -112,10 +113,8 @@ class _Problem:
 
     def __init__(self, work: Work, rows: Array, dense: Array, thin: Any) -> None:
         self.work, self.scale = work, scale_for(work.data, True)
-        weights = work.data.weights_of(rows)
-        self.shares = (np.ones(len(rows)) if weights is None else weights / weights.mean()).astype(
-            F
-        )[:, None]
+        weights = work.data.shares_of(rows)
+        self.shares = weights.astype(F)[:, None]
         self.targets, self.centre = self.scale.targets[rows], dense.mean(axis=0)
         self.dense, self.thin, self.thin_turned = dense - self.centre, thin, thin.T.tocsr()
         usual = np.average(self.targets, axis=0, weights=weights)[None]

@@ -40,7 +40,7 @@ class Scale:
             return -np.log(np.abs(means + (targets - 1)) + 1e-300)
         return -np.log((means * targets).sum(axis=1, keepdims=True) + 1e-300)
 
-    def usual_score(self, targets: Array, weights: Array | None) -> Array:
+    def usual_score(self, targets: Array, weights: Array) -> Array:
         usual = np.average(targets, axis=0, weights=weights)
         return np.log(usual + 1e-6) if self.logarithmic else self.task.link(usual)
 

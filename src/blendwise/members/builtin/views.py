@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...runtime.arrays import Array, floats, indices, is_sparse
+from ...runtime.arrays import Array, floats, indices
 from ...runtime.features import Indicators, Ramps, Squash
+from ...runtime.rows import is_sparse
 from ...runtime.steps import Step, chain, concat, select
 from ..base import Data
 

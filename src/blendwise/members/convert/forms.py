@@ -4,20 +4,29 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from ...combine.estimator import library, nested
-from ...runtime.arrays import Array, floats, indices, is_sparse
-from ...runtime.columns import spelling
-from ...runtime.features import Lookup, hash_rows
+from ...combine.inspection import library
+from ...runtime.arrays import Array, floats
 from ...runtime.foreign import Foreign
 from ...runtime.kernels import without_compiling
 from ...runtime.neighbors import Neighbors
-from ...runtime.schema import Schema, is_frame, take_rows
-from ...runtime.steps import Apply, Average, Chain, Finite, Linear, Step, chain, concat, select
+from ...runtime.rows import is_sparse, take_rows
+from ...runtime.steps import (
+    Apply,
+    Average,
+    Chain,
+    Finite,
+    Linear,
+    Select,
+    Step,
+    average,
+    chain,
+    select,
+)
 from ...runtime.trees import Trees
 from . import models
+from .transformers import Table, features_form, stages
 from .trees import ensemble_form
 
 CHECKED_ROWS = 24
@@ -34,21 +43,15 @@ FORMS: dict[Callable[[Any, str], Step], tuple[str, ...]] = {
     models.neighbors_form: ("KNeighbors",),
     models.linear_form: ("LinearSVC", "LinearSVR", "LinearDiscriminantAnalysis"),
 }
-SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 
-def compiled(step: Step, X: Any, matrix: Any, schema: Schema | None = None) -> Step:
-    """`step` as arrays that read `matrix`, or `step` itself if any estimator in it must stay.
-
-    X holds the same rows as the estimators take them. `schema` is what made `matrix` from X.
-    """
+def compiled(step: Step, table: Table) -> Step:
+    """`step` as arrays that read the table's matrix, or itself if any estimator in it must stay."""
     if not step.foreign:
         return step
-    rows = np.unique(np.linspace(0, matrix.shape[0] - 1, CHECKED_ROWS).astype(int))
-    X, matrix = take_rows(X, rows), matrix[rows]
     try:
         with without_compiling():
-            return converted(step, lambda foreign: _checked_form(foreign, X, matrix, schema))
+            return converted(step, lambda foreign: _checked_form(foreign, table))
     except Exception:  # Whatever an unusual estimator raises, its own `predict` still serves.
         return step
 
@@ -63,10 +66,15 @@ def converted(step: Step, convert: Callable[[Foreign], Step] | None = None) -> S
     return convert(step) if convert else form_of(step.estimator, step.method)
 
 
-def _checked_form(step: Foreign, X: Any, matrix: Any, schema: Schema | None) -> Step:
-    form = chain(_columns(X, schema), form_of(step.estimator, step.method))
+def _checked_form(step: Foreign, table: Table) -> Step:
+    form = form_of(step.estimator, step.method, table)
+    rows = np.unique(np.linspace(0, table.matrix.shape[0] - 1, CHECKED_ROWS).astype(int))
+    X, matrix = take_rows(table.X, rows), table.matrix[rows]
+    *early, model = stages(step.estimator)
+    if library(model) == "xgboost" and (is_sparse(X) or any(map(_gives_sparse, early))):
+        raise NotImplementedError("XGBoost takes a sparse matrix's zeros for gaps")
     if is_sparse(matrix):
-        form = _for_sparse(form, step.estimator, matrix.shape[1])
+        form = _for_sparse(form, matrix.shape[1])
     form.width(matrix.shape[1])
     if any(isinstance(each, Neighbors) for each in _steps(form)):
         # An uncompiled search is slow, and one that is wrong is wrong for nearly every row.
@@ -75,6 +83,10 @@ def _checked_form(step: Foreign, X: Any, matrix: Any, schema: Schema | None) -> 
     if not any(isinstance(each, Finite) for each in _steps(form)[:2]) and not is_sparse(matrix):
         _check_gaps(step, form, X, matrix)
     return form
+
+
+def _gives_sparse(transformer: Any) -> bool:
+    return getattr(transformer, "sparse_output_", getattr(transformer, "sparse_output", False))
 
 
 def _check(step: Step, form: Step, X: Any, matrix: Any) -> None:
@@ -101,18 +113,17 @@ def _steps(form: Step) -> tuple[Step, ...]:
     return form.steps if isinstance(form, Chain) else (form,)
 
 
-def form_of(estimator: Any, method: str) -> Step:
+def form_of(estimator: Any, method: str, table: Table | None = None) -> Step:
+    """Without a `table`, the estimator must read a matrix of numbers."""
+    *transformers, model = stages(estimator)
+    return chain(features_form(transformers, table), _model_form(model, method))
+
+
+def _model_form(estimator: Any, method: str) -> Step:
     """Only the libraries' own classes have forms, since a subclass may predict in any way."""
     name = type(estimator).__name__
     if library(estimator) not in ("sklearn", "lightgbm", "xgboost"):
         raise NotImplementedError(name)
-    if isinstance(estimator, Pipeline):
-        *early, last = (step for _, step in estimator.steps if step not in (None, "passthrough"))
-        return chain(*map(_transformer_form, early), form_of(last, method))
-    if name == "FrozenEstimator":
-        return form_of(estimator.estimator, method)
-    if hasattr(estimator, "best_estimator_"):
-        return form_of(estimator.best_estimator_, method)
     if name == "CalibratedClassifierCV":
         return _calibrated_form(estimator)
     if method == "predict" and hasattr(estimator, "classes_"):
@@ -127,15 +138,6 @@ def form_of(estimator: Any, method: str) -> Step:
     return form if takes_gaps else chain(Finite(name), form)
 
 
-def _transformer_form(transformer: Any) -> Step:
-    name = type(transformer).__name__
-    if library(transformer) == "sklearn" and name in SCALERS:
-        return models.scaler_form(transformer)
-    if library(transformer) == "sklearn" and name == "SimpleImputer":
-        return models.imputer_form(transformer)
-    raise NotImplementedError(name)
-
-
 def _calibrated_form(model: Any) -> Step:
     """Sigmoid calibration of margins, which is scikit-learn's way to an SVC with probabilities."""
     parts = []
@@ -146,37 +148,13 @@ def _calibrated_form(model: Any) -> Step:
         parts.append(
             chain(form_of(each.estimator, "decision_function"), line, Apply("sigmoid"), ending)
         )
-    return parts[0] if len(parts) == 1 else Average(tuple(parts))
+    return average(*parts)
 
 
-def _columns(X: Any, schema: Schema | None) -> Step:
-    """From the schema's matrix to the user's columns, with categories under pandas' own codes."""
-    if schema is None or schema.numeric:
-        return chain()
-    if not is_frame(X) or any(c.kind != "number" and c.dtype != "category" for c in schema.columns):
-        raise NotImplementedError("columns that only the estimator can read")
-    parts: list[Step] = []
-    for position, column in enumerate(schema.columns):
-        if column.kind == "number":
-            parts.append(select([position]))
-            continue
-        theirs = {spelling(v): code for code, v in enumerate(X.iloc[:, position].cat.categories)}
-        one = np.ones((1, 1), np.uint64)
-        keys = hash_rows(floats(range(len(column.levels)))[:, None], one).ravel()
-        codes = [theirs[column.levels[ours]] for ours in np.argsort(keys)]
-        parts.append(
-            Lookup(indices([position]), one, np.sort(keys), floats([*codes, np.nan])[:, None])
-        )
-    return concat(*parts)
-
-
-def _for_sparse(form: Step, estimator: Any, columns: int) -> Step:
+def _for_sparse(form: Step, columns: int) -> Step:
     """Linear models and trees read a sparse matrix as it is, and others a dense copy."""
-    if any(library(each) == "xgboost" for each in nested(estimator)):
-        raise NotImplementedError("XGBoost takes a sparse matrix's zeros for gaps")
-    if isinstance(
-        next(step for step in _steps(form) if not isinstance(step, Finite)), Linear | Trees
-    ):
+    first = next(step for step in _steps(form) if not isinstance(step, Finite))
+    if isinstance(first, Linear | Trees | Select):
         return form
     if columns > 4000:
         raise NotImplementedError("too wide to make dense")

@@ -1,4 +1,4 @@
-"""scikit-learn's linear models, networks, support vector machines, neighbours and scalers."""
+"""scikit-learn's linear models, networks, support vector machines and neighbours."""
 
 from itertools import combinations
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KDTree
 
-from ...runtime.arrays import Array, floats, indices, is_sparse
+from ...runtime.arrays import Array, floats, indices
 from ...runtime.dense import Coupling, KernelMachine, Network, Votes
-from ...runtime.features import Impute, Indicators, Standardise
 from ...runtime.neighbors import Neighbors
-from ...runtime.steps import Affine, Apply, Clip, Linear, Step, chain, concat, select
+from ...runtime.rows import is_sparse
+from ...runtime.steps import Affine, Apply, Linear, Step, chain
 
 MOST_SVM_WEIGHTS = 20_000_000
 
 
-def _dense(values: Any) -> Array:
+def dense(values: Any) -> Array:
     return floats(values.toarray() if is_sparse(values) else values)
 
 
@@ -24,7 +24,7 @@ def _two_classes(*steps: Step) -> Step:
 
 
 def linear_form(model: Any, method: str) -> Step:
-    weights = floats(np.atleast_2d(_dense(model.coef_)).T)
+    weights = floats(np.atleast_2d(dense(model.coef_)).T)
     line = Linear(weights, np.zeros(weights.shape[1]) + model.intercept_)
     name = type(model).__name__
     if method != "predict_proba":
@@ -55,7 +55,7 @@ def network_form(model: Any, method: str) -> Step:
 
 def svm_form(model: Any, method: str) -> Step:
     classes = len(getattr(model, "classes_", ()))
-    points, weights = _dense(model.support_vectors_), _dense(model.dual_coef_).T
+    points, weights = dense(model.support_vectors_), dense(model.dual_coef_).T
     if classes > 2:
         weights = _pair_weights(weights, model.n_support_)
     if model.kernel == "linear":
@@ -118,29 +118,3 @@ def neighbors_form(model: Any, method: str) -> Step:
         norm,
         model.weights == "distance",
     )
-
-
-def scaler_form(scaler: Any) -> Step:
-    """The same operations in the same order as the scaler, so that equal values stay equal."""
-    ones, zeros = np.ones(scaler.n_features_in_), np.zeros(scaler.n_features_in_)
-    name = type(scaler).__name__
-    if name == "MinMaxScaler":
-        line = Affine(floats(scaler.scale_), floats(scaler.min_))
-        return chain(line, Clip(*map(float, scaler.feature_range))) if scaler.clip else line
-    if getattr(scaler, "clip", False):
-        raise NotImplementedError("clipping")
-    centre = (
-        scaler.mean_ if getattr(scaler, "with_mean", False) else getattr(scaler, "center_", None)
-    )
-    scale = ones if scaler.scale_ is None else scaler.scale_
-    return Standardise(floats(zeros if centre is None else centre), floats(scale))
-
-
-def imputer_form(imputer: Any) -> Step:
-    if imputer.missing_values == imputer.missing_values:
-        raise NotImplementedError("a value other than NaN marks gaps")
-    values = floats(imputer.statistics_)
-    filled = chain(Impute(values), select(np.flatnonzero(~np.isnan(values))))
-    if imputer.indicator_ is None or not len(marked := imputer.indicator_.features_):
-        return filled
-    return concat(filled, Indicators(indices(marked), np.full(len(marked), np.nan)))

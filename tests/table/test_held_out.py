@@ -3,13 +3,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from readers import read_table
 
+from blendwise.table.held_out import read_held_out
 from blendwise.table.pairing import pair_files
-from blendwise.table.prediction_files import read_held_out, write_held_out
-from blendwise.table.reading import read_table
+from blendwise.table.prediction_file import write_held_out
 
 BINARY = ["no", "yes"]
 EXPECTED = [[0.9, 0.1], [0.2, 0.8], [0.7, 0.3]]
+SECOND = [0.1, 0.8, 0.3]
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def test_forms_of_one_members_file(content, truth, save):
     held_out = read_held_out([save(content, "a.csv")], truth, "y", BINARY)
     assert held_out.rows.tolist() == [0, 1, 2]
     assert list(held_out.predictions) == ["a"]
-    assert_allclose(held_out.predictions["a"], EXPECTED)
+    assert_allclose(held_out.predictions["a"].reshape(3, -1)[:, -1], SECOND)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,7 @@ def test_forms_of_one_members_file(content, truth, save):
         ("id,p\n01,0.1\n02,0.8\n09,0.3\n", '"09", which .*truth.csv lacks'),
         ("id,p\n01,0.1\n,0.8\n03,0.3\n", "row 2 .* has no ID"),
         ("id,p\n01,0.1\n02,\n03,0.3\n", "missing or infinite prediction in 1 row"),
-        ("id,p\n01,-2.5\n02,0.8\n03,0.3\n", "does not hold probabilities"),
+        ("id,p\n01,1\n02,3\n03,2\n", "Divide ranks by the number of rows"),
         ("id,p\n01,no\n02,yes\n03,no\n", "must hold numbers"),
         ("id,proba_no,proba_si\n01,0.5,0.5\n", "names none of the classes"),
         ("p\n0.1\n0.8\n0.3\n", 'ID column "id" is missing'),
@@ -60,7 +62,8 @@ def test_arrays(truth, tmp_path):
     np.save(tmp_path / "a.npy", EXPECTED)
     np.save(tmp_path / "b.npy", [0.9, 0.2, 0.7])
     held_out = read_held_out(sorted(tmp_path.glob("*.npy")), truth, "y", BINARY, positive="no")
-    assert_allclose(list(held_out.predictions.values()), [EXPECTED, EXPECTED])
+    assert_allclose(held_out.predictions["a"], EXPECTED)
+    assert_allclose(held_out.predictions["b"], SECOND)
     for array, message in [(np.array([{}]), "not a NumPy array"), (np.zeros(2), "has 2 rows")]:
         np.save(tmp_path / "c.npy", array)
         with pytest.raises(ValueError, match=message):

@@ -1,0 +1,16 @@
+"""Open and read a file in one call."""
+
+from blendwise.runtime.columns import Column
+from blendwise.table import pieces, reading
+from blendwise.table.opening import open_source
+from blendwise.table.options import ReadOptions
+
+
+def read_table(path, options=None, as_text=()):
+    return reading.read_table(open_source(path, options or ReadOptions()), as_text)
+
+
+def read_pieces(path, options, kinds, formats=None, keep=()):
+    source = pieces.open_new_rows(path, options or ReadOptions(), formats or {})
+    columns = {name: Column(name, kind) for name, kind in kinds.items()}
+    return pieces.Pieces(source, columns, formats or {}, keep)
