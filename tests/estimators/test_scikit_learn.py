@@ -16,10 +16,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from blendwise import BlendClassifier, BlendRegressor
 
-WEIGHTS = "A weighted row falls in one fold, and its copies would fall in several."
+WEIGHTS = "The built-in members choose their bins and settings by the number of rows."
 
 
 def expected_failures(estimator):
+    if not isinstance(estimator.estimators[0], str):
+        return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": WEIGHTS,
         "check_sample_weight_equivalence_on_sparse_data": WEIGHTS,

@@ -4,6 +4,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from readers import read_pieces, read_table
@@ -110,3 +111,24 @@ def test_a_plain_csv_file_loads_no_other_readers(save):
     )
     command = [sys.executable, "-c", script, save("a,é\n1,x\n")]
     assert subprocess.check_output(command, cwd=Path(__file__).parents[1]).strip() == b"set()"
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "options"),
+    [
+        (",", ["1.5", "NA", "", "-3"], None),
+        (",", ["1.234", "5", "-999"], ReadOptions(na=["-999"])),
+        (",", ["1.5", "many"], None),
+        (";", ["1.234", "1,5"], None),
+        (";", ["1.234", "7.5"], ReadOptions(decimal=",")),
+    ],
+)
+def test_a_wide_file_reads_as_it_would_column_by_column(
+    separator, cells, options, save, monkeypatch
+):
+    kinds = {f"v{i}": "number" for i in range(60)}
+    lines = [kinds, *(np.resize(np.roll(cells, shift), 60) for shift in (0, 0, 0))]
+    path = save("\n".join(map(separator.join, lines)))
+    together = rows(read_pieces(path, options, kinds))
+    monkeypatch.setattr("blendwise.table.pieces._MANY_COLUMNS", 61)
+    assert together == rows(read_pieces(path, options, kinds))

@@ -17,12 +17,12 @@ from ..table.options import ReadOptions
 from ..table.pairing import pair_files
 from ..table.prediction_file import has_class_columns
 from ..table.writing import write_table
+from .combining import combining
 from .console import aside, show, tell
 from .files import check_outputs, read_options
 from .labelled import labelled_rows
 from .origin import Origin
 from .results import class_columns, prediction_table, scores, scores_text
-from .settings import combining
 from .target import Target, read_target
 from .training_table import Columns, read_columns
 from .understood import task_line

@@ -152,9 +152,8 @@ def _flagging(predictor: Predictor, classes: list[Any] | None) -> list[str]:
         return []
     decision, confusion = predictor.decision, predictor.notes["summary"]["confusion"]
     label = classes[decision.positive]
-    lines = [
-        f"The positive class is {quoted(label)}, predicted from a probability of {decision.cut:.4g}."
-    ]
+    rule = f"predicted from a probability of {decision.cut:.4g}"
+    lines = [f"The positive class is {quoted(label)}, {rule}."]
     found, rows = (confusion[key][decision.positive] for key in ("right", "rows"))
     if decision.threshold is None and found < FEW_FOUND * rows:
         lines.append(

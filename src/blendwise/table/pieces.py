@@ -22,6 +22,7 @@ from .stored import Cells, as_text, cells_of
 
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _EXAMPLES = 3
+_MANY_COLUMNS = 50
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,35 @@ class Pieces:
             yield self._piece(self._source.no_rows())
 
     def _piece(self, raw: pl.DataFrame) -> Piece:
-        cells = {name: cells_of(raw, head, self._source) for name, head in self._headers.items()}
+        columns = self._plain_together(raw)
+        rest = {name: head for name, head in self._headers.items() if name not in columns}
+        cells = {name: cells_of(raw, head, self._source) for name, head in rest.items()}
         contents = {name: self._content(name, column.values) for name, column in cells.items()}
         for name, content in contents.items():
             self._conventions.observe(name, content)
-        columns = [self._settled(name, contents[name], cells[name]).alias(name) for name in cells]
-        return Piece(pl.DataFrame(columns), pl.DataFrame([raw[name] for name in self.kept]))
+        columns |= {name: self._settled(name, contents[name], cells[name]) for name in rest}
+        frame = pl.DataFrame({name: columns[name] for name in self._headers})
+        return Piece(frame, pl.DataFrame([raw[name] for name in self.kept]))
+
+    def _plain_together(self, raw: pl.DataFrame) -> dict[str, pl.Series]:
+        """A wide file's numbers, read as one long column if all are plain. Each column that is
+        read on its own has a fixed cost, which would far outweigh that of its few rows."""
+        options, conventions, height = self._source.options, self._conventions, raw.height
+        names = [
+            name
+            for name, column in self._columns.items()
+            if column.kind == "number" and "unit" not in conventions.trained_column(name)
+        ]
+        texts = [raw[self._headers[name]] for name in names]
+        commas = options.decimal == "," or any("," in each for each in conventions.marks.values())
+        if len(names) < _MANY_COLUMNS or commas or any(t.dtype != pl.String for t in texts):
+            return {}
+        numerals = read_numerals(pl.concat(texts).alias(""), options.na)
+        if numerals.plain is None or (not numerals.marks and numerals.first_unclear() is not None):
+            return {}
+        conventions.observe(names[0], numerals)
+        values = without_codes(numerals.plain.cast(pl.Float64), options.na)
+        return {name: values.slice(i * height, height) for i, name in enumerate(names)}
 
     def _content(self, name: str, values: pl.Series) -> pl.Series | Numerals | Dates:
         options, trained = self._source.options, self._conventions.trained_column(name)

@@ -116,7 +116,11 @@ def has_class_columns(path: StrPath, classes: Sequence[Any], options: ReadOption
 
 
 def _is_copy(values: pl.Series, original: pl.Series) -> bool:
-    return not values.dtype.is_numeric() or set(values) <= set(original)
+    if not (
+        values.dtype.is_numeric() and (original.dtype.is_numeric() or original.dtype == pl.Boolean)
+    ):
+        return not values.dtype.is_numeric()
+    return values.cast(pl.Float64).is_in(original.cast(pl.Float64).unique().implode()).all()
 
 
 def _numbers(table: Table, name: str) -> np.ndarray:
