@@ -18,7 +18,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from blendwise import BlendClassifier, BlendRegressor
 from blendwise.members.convert.forms import form_of
-from blendwise.runtime import kernels, walk
+from blendwise.runtime import kernels, sieve, walk
 from blendwise.runtime import neighbors as searches
 from blendwise.runtime.foreign import call
 
@@ -126,7 +126,7 @@ def test_compiled_and_plain_kernels_give_the_same_bits(name, monkeypatch):
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", 0)
     quick = form(X)
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
-    for kernel in (walk.WALK, searches.SEARCH):
+    for kernel in (walk.WALK, sieve.SIEVE, searches.SEARCH):
         monkeypatch.setattr(kernel, "compiled", None)
     np.testing.assert_array_equal(form(X), quick)
 

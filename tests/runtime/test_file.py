@@ -101,10 +101,10 @@ def test_any_changed_byte_is_noticed(path, tmp_path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_a_forged_file_is_refused_or_safe_to_run(path, tmp_path, monkeypatch):
     """With a true checksum, only validation guards the kernels. NumPy raises on a bad index."""
-    from blendwise.runtime import neighbors, walk
+    from blendwise.runtime import neighbors, sieve, walk
 
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
-    for kernel in (walk.WALK, neighbors.SEARCH):
+    for kernel in (walk.WALK, sieve.SIEVE, neighbors.SEARCH):
         monkeypatch.setattr(kernel, "compiled", None)
     rng, rows, refused = np.random.default_rng(0), recorded(path)["rows"][:2], 0
     for trial in range(120):

@@ -1,6 +1,7 @@
 """Feature steps. Training and prediction both run this code, so the two cannot drift apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -169,9 +170,23 @@ class Lookup(Step):
 
     def __call__(self, X: Array) -> Array:
         wanted = hash_rows(X.take(self.columns, axis=1), self.multipliers)
-        found = self.keys.searchsorted(wanted)
+        found = self.keys.searchsorted(wanted) if wanted.size < 1000 else self._places(wanted)
         found[self.keys.take(found, mode="clip") != wanted] = len(self.keys)
         return self.values.take(found, axis=0).reshape(len(X), -1)
+
+    def _places(self, wanted: Array) -> Array:
+        """Hashes spread evenly, so a key's top bits lead to its place, or nearly always do."""
+        shift, starts = self._index
+        found = starts.take((wanted >> shift).view(np.int64))
+        later = self.keys.take(found, mode="clip") < wanted
+        found[later] = self.keys.searchsorted(wanted[later])
+        return found
+
+    @cached_property
+    def _index(self) -> tuple[np.uint64, Array]:
+        bits = min(len(self.keys).bit_length() + 2, 22)
+        shift = np.uint64(64 - bits)
+        return shift, self.keys.searchsorted(np.arange(2**bits, dtype=np.uint64) << shift)
 
     def width(self, inputs: int) -> int:
         _one_each(self.columns, inputs, self.multipliers)

@@ -27,28 +27,29 @@ def without_compiling() -> Iterator[None]:
 
 
 class Kernel:
-    """A loop over rows, `loop(start, stop, *arrays)`, and an uncompiled way to the same result."""
+    """A loop over rows, `loop(start, stop, *arrays)`."""
 
-    def __init__(self, loop: Callable[..., None], plain: Callable[..., None] | None = None):
+    def __init__(self, loop: Callable[..., None]):
         self.loop = loop
-        self.plain = plain or loop
         self.compiled: Callable[..., None] | None = None
         self.spent = 0.0
         self.lock = threading.Lock()
 
-    def run(self, rows: int, plain_seconds: float, parallel: bool, *arrays: Any) -> None:
-        if self.compiled is None:
-            self.spent += 0 if _checking.get() else plain_seconds
-            if self.spent < PATIENCE_SECONDS or _checking.get():
-                self.plain(0, rows, *arrays)
-                return
-        loop = self.compiled or self.compile()
+    def pays(self, plain_seconds: float) -> bool:
+        """Whether to `run` it, in place of an uncompiled way that would take so long."""
+        if self.compiled is None and _checking.get():
+            return False
+        self.spent += plain_seconds
+        return self.compiled is not None or self.spent >= PATIENCE_SECONDS
+
+    def run(self, rows: int, parallel: bool, *arrays: Any) -> None:
+        loop = self.compiled or self._compile()
         if parallel:
             in_threads(rows, lambda start, stop: loop(start, stop, *arrays))
         else:
             loop(0, rows, *arrays)
 
-    def compile(self) -> Callable[..., None]:
+    def _compile(self) -> Callable[..., None]:
         import numba
 
         with self.lock:

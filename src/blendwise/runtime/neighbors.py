@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -42,8 +43,11 @@ class Neighbors(Step):
             products = np.column_stack([X, np.ones(len(X))]) @ self._folded
         nearest = np.zeros((len(X), self.k), np.int64)
         reads = products.size if by_product else X.size * min(len(self.points), 1000)
-        parallel = not by_product and len(X) > 200
-        SEARCH.run(len(X), 3e-7 * reads, parallel, X, products, nearest, self.norm, *self._layout)
+        arrays: tuple[Any, ...] = (X, products, nearest, self.norm, *self._layout)
+        if SEARCH.pays(3e-7 * reads):
+            SEARCH.run(len(X), not by_product and len(X) > 200, *arrays)
+        else:
+            _search(0, len(X), *arrays)
         if not self.by_distance:
             return self.targets[nearest].sum(axis=1) / self.k
         distances = np.linalg.norm(self.points[nearest] - X[:, None], self.norm, axis=2)

@@ -9,10 +9,13 @@ import numpy as np
 
 from .arrays import Array, Bytes, Indices, Matrix, Vector, indices, require, within
 from .rows import dense_columns
+from .sieve import LANES, SIEVE, sieve_layout
 from .steps import Step
-from .walk import WALK
+from .walk import WALK, walk_plain
 
 NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("left", "u4")])
+# Trees of more nodes than this are quicker to walk than to sieve.
+MOST_MOVES = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +48,27 @@ class Trees(Step):
             X = X.astype(np.float32).astype(np.float64)
         out = np.zeros((len(X), len(self.base)))
         walks = len(X) * len(self.roots)
-        WALK.run(len(X), 0.03 + 1.5e-7 * walks, walks > 100_000, X, out, *self._layout)
+        sieved = self._sieves(len(X))
+        if not (SIEVE if sieved else WALK).pays(0.03 + 1.5e-7 * walks):
+            walk_plain(X, out, *self._layout)
+        elif sieved:
+            SIEVE.run(len(X), walks > 1_000_000, X, out, *self._sieve_layout)
+        else:
+            WALK.run(len(X), walks > 100_000, X, out, *self._layout)
         return out + self.base
+
+    def _sieves(self, rows: int) -> bool:
+        """A sieve's work grows with a tree's nodes, and a walk's with its depth."""
+        if rows < LANES // 4 or self.values.shape[1] > 1:
+            return False
+        affordable = MOST_MOVES * len(self.roots) * min(rows / LANES, 1)
+        if len(self.left) // 2 > affordable:
+            return False
+        return bool(self._sieve_layout) and len(self._sieve_layout[0]) <= affordable
+
+    @cached_property
+    def _sieve_layout(self) -> tuple[Array, ...]:
+        return sieve_layout(self)
 
     @cached_property
     def _layout(self) -> tuple[Array, ...]:
@@ -70,12 +92,16 @@ class Trees(Step):
         require(len(self.levels) == len(self.columns), "trees have the wrong number of levels")
         require(within(self.levels, 8 * len(self.sets) + 1), "trees have too many levels")
         require(within(self.feature, 2 * len(self.columns)), "a node reads a bad feature")
-        require(within(self.roots, nodes) and len(self.output) == len(self.roots), "bad roots")
+        sizes = np.diff(self.roots, append=nodes)
+        require(
+            len(self.output) == len(sizes) > 0 and sizes.min() > 0 == self.roots[0], "bad roots"
+        )
         require(within(self.output, len(self.base) - self.values.shape[1] + 1), "bad tree outputs")
         position = np.arange(nodes, dtype=np.int32)
         leaves = self.left == position
-        # Children lie after their parent, so every walk ends.
-        require((leaves | (self.left > position) & (self.left < nodes - 1)).all(), "bad children")
+        # Children lie after their parent and in its tree, so every walk ends there.
+        last = np.repeat(self.roots + sizes - 1, sizes)
+        require((leaves | (self.left > position) & (self.left < last)).all(), "bad children")
         require(((self.threshold == np.inf) | ~leaves).all(), "a leaf has a threshold")
         require(within(self.slot[leaves], len(self.values)), "a leaf has no value")
         by_set = ~leaves & (self.slot >= 0)

@@ -89,15 +89,15 @@ def _walk(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
                             out[u(first + row), u(column + k)] += values[leaf, k]
 
 
-def _walk_plain(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
+def walk_plain(X: Array, out: Array, *layout: Array) -> None:
     """The same walk in NumPy. It adds the leaves in the same order, so it gives the same bits."""
     nodes, levels, roots, output, slot, starts, sets, values = layout
     gaps = np.isnan(X)
     x = np.stack([X, np.where(gaps, np.inf, np.minimum(X, LARGEST))], axis=2).ravel()
     bit = np.where(gaps, 0, np.where(X > -1, np.trunc(np.fmin(X, levels)), levels) + 1)
     bit = bit.astype(np.intp).ravel()
-    rows = np.repeat(np.arange(start, stop), len(roots))
-    at = np.tile(roots.astype(np.intp), stop - start)
+    rows = np.repeat(np.arange(len(X)), len(roots))
+    at = np.tile(roots.astype(np.intp), len(X))
     moving = np.arange(len(at))
     while len(moving):
         node = at[moving]
@@ -109,9 +109,9 @@ def _walk_plain(start: int, stop: int, X: Array, out: Array, *layout: Array) -> 
             right |= (sets[starts[node] + (code >> 3)] >> (code & 7)) & 1 == 1
         at[moving] = after = fields["left"] + right
         moving = moving[after != node]
-    cells, leaves = rows * out.shape[1] + np.tile(output, stop - start), slot[at]
+    cells, leaves = rows * out.shape[1] + np.tile(output, len(X)), slot[at]
     for k in range(values.shape[1]):
         out += np.bincount(cells + k, values[leaves, k], out.size).reshape(out.shape)
 
 
-WALK = Kernel(_walk, _walk_plain)
+WALK = Kernel(_walk)
