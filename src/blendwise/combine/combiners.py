@@ -20,8 +20,8 @@ POOL_PRECISION = 4.0
 POOL_SHARE = 0.75
 # A member with less weight than this is not worth its prediction time.
 LEAST_WEIGHT = 0.02
-# With more members than this, only those that greedy selection picks enter the pool.
-MOST_POOLED = 12
+# The pool's time and memory grow with its members, and so many are nearly as good as any more.
+MOST_POOLED = 64
 
 
 def weighted(weights: Array) -> Combiner:
@@ -105,8 +105,10 @@ def auto(sample: Sample, most: int | None) -> Combiner:
     if not sample.task.n_classes and sample.metric.name not in ("rmse", "mse", "r2"):
         return greedy(sample, most)
     picked = greedy_weights(sample, smooth, most)
-    crowded = len(picked) > min(MOST_POOLED, most or MOST_POOLED)
-    members = np.flatnonzero(picked) if crowded else np.arange(len(picked))
+    members = np.flatnonzero(picked)
+    if most is None or most >= len(picked):
+        losses = sample.losses() if len(picked) > MOST_POOLED else picked
+        members = np.sort(np.lexsort((losses, picked == 0))[:MOST_POOLED])
     while True:
         mixture = _shares(picked[members])
         pooled, weights = _pooled(sample, members.tolist(), (mixture + 1 / len(members)) / 2)

@@ -89,17 +89,13 @@ def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed
     if fell_back:
         combiner, predictions = alone(sample, contenders[0]), scored.member(contenders[0])
     verdict = judge.verdict(blend, members, rival, bool(fell_back))
-    weights = {}
-    if combiner.weights is not None:
-        kept = dict(zip(combiner.members, combiner.weights.tolist(), strict=True))
-        weights = {name: kept.get(member, 0.0) for member, name in enumerate(sample.names)}
     return Combined(
         combiner=combiner,
         decision=decision(scored, predictions),
         member_decisions={
             sample.names[i]: decision(sample, sample.member(i)) for i in combiner.members
         },
-        weights=weights,
+        weights=combiner.by_name(sample.names),
         scored=scored,
         predictions=predictions,
         judge=judge,

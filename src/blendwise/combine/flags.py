@@ -30,9 +30,7 @@ def _duplicates(sample: Sample) -> list[str]:
 def _too_good(sample: Sample) -> list[str]:
     if len(sample.names) < 2 or len(sample.y) < 30:
         return []
-    each = (sample.task.row_losses(sample.y, sample.member(i)) for i in range(len(sample.names)))
-    losses = np.array([np.average(rows, weights=sample.weights) for rows in each])
-    losses = losses if sample.task.n_classes else np.sqrt(losses)
+    losses = sample.losses() if sample.task.n_classes else np.sqrt(sample.losses())
     best, second = np.argsort(losses)[:2]
     if losses[best] >= SUSPECT_SHARE * losses[second]:
         return []

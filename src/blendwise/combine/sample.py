@@ -59,6 +59,14 @@ class Sample:
         values = self.predictions[index]
         return values[stretch] if self.rows is None else values.take(self.rows[stretch], axis=0)
 
+    def row_losses(self, index: int) -> Array:
+        return self.task.row_losses(self.y, self.member(index))
+
+    def losses(self) -> Array:
+        """Each member's mean squared error or log loss."""
+        each = map(self.row_losses, range(len(self.names)))
+        return np.array([np.average(rows, weights=self.weights) for rows in each])
+
     def inputs(self, members: Sequence[int], features: bool) -> Any:
         source = self.features if features else self.predictions
         joined = np.concatenate([self._some(source[i]) for i in members], axis=1)
@@ -86,6 +94,13 @@ class Combiner:
     weights: Array | None = None
     estimator: Any = None
     gives: str = ""
+
+    def by_name(self, names: Sequence[str]) -> dict[str, float]:
+        """Every member's weight, or nothing for a combiner that has no weights."""
+        if self.weights is None:
+            return {}
+        kept = dict(zip(self.members, self.weights.tolist(), strict=True))
+        return {name: kept.get(member, 0.0) for member, name in enumerate(names)}
 
     def predict(self, sample: Sample) -> Array:
         return self.step(sample.inputs(self.members, self.estimator is not None))

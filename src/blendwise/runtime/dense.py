@@ -50,14 +50,6 @@ class Network(Step):
         return inputs
 
 
-def squared_distances(X: Array, points: Array, squared_norms: Array) -> Array:
-    """From each row to each column of `points`, by one matrix product."""
-    distances = (-2 * X) @ points
-    distances += squared_norms
-    distances += np.einsum("ij,ij->i", X, X)[:, None]
-    return distances
-
-
 @dataclass(frozen=True, eq=False)
 class KernelMachine(Step):
     """A weighted sum of a row's similarities to stored points, the columns of `points`."""
@@ -79,16 +71,19 @@ class KernelMachine(Step):
         if self.kernel in ("poly", "sigmoid"):
             products = (self.gamma * X) @ self.points + self.offset
             return np.tanh(products) if self.kernel == "sigmoid" else _power(products, self.degree)
-        distances = squared_distances(X, self.points, self._squared_norms + self.offset)
+        lengths = np.einsum("ij,ij->i", X, X)[:, None]
+        powers = np.concatenate([X, lengths, np.ones_like(lengths)], axis=1) @ self._folded
         if self.kernel == "laplace":
             # A small offset rounds the cusp, where a square root would magnify rounding errors.
-            np.sqrt(np.abs(distances, out=distances), out=distances)
-        distances *= -self.gamma
-        return np.exp(distances, out=distances)
+            np.negative(np.sqrt(np.abs(powers, out=powers), out=powers), out=powers)
+        return np.exp(powers, out=powers)
 
     @cached_property
-    def _squared_norms(self) -> Array:
-        return np.einsum("ij,ij->j", self.points, self.points)
+    def _folded(self) -> Array:
+        """A row, its squared length and a 1, times this, are its scaled squared distances."""
+        lengths = np.einsum("ij,ij->j", self.points, self.points)
+        folded = np.vstack([-2 * self.points, np.ones_like(lengths), lengths + self.offset])
+        return folded * (self.gamma**2 if self.kernel == "laplace" else -self.gamma)
 
     def width(self, inputs: int) -> int:
         require(self.kernel in ("rbf", "laplace", "poly", "sigmoid"), "unknown kernel")

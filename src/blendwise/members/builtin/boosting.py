@@ -61,8 +61,8 @@ class Boosting(Learner):
         objective = {"binary": "binary", "multiclass": "multiclass"}.get(task.kind, "l2")
         rate = 0.06 * self.pace * np.clip((rows / 20_000) ** 0.25, 1, 1.5) * task.width**0.25
         leaf_rows = 0.4 * self.leaf_rows * rows**0.33 / task.width**0.3
-        # Only the columns drawn for a whole tree save time, so a wide table is thinned there.
-        by_tree = min(1.0, (40 / columns) ** 0.5)
+        # Only the columns drawn for a whole tree save time, so all but a few are thinned there.
+        by_tree = float(np.clip((12 / columns) ** 0.5, min(0.5, (40 / columns) ** 0.5), 1))
         return {
             "objective": "poisson" if scale.logarithmic else objective,
             "poisson_max_delta_step": 0.1,
@@ -77,7 +77,7 @@ class Boosting(Learner):
             "bagging_fraction": 0.8 if rows > 50 else 1.0,
             "bagging_freq": 1 if rows < 10_000 else 3,
             "extra_trees": self.random_cuts,
-            "max_bin": int(np.clip(rows // (16 if columns < 500 else 64), 31, 255)),
+            "max_bin": int(np.clip(rows // (32 if columns < 500 else 64), 31, 255)),
             "min_data_in_bin": 1 if rows < 1000 else 3,
             "min_data_per_group": int(np.clip(rows // 100, 5, 100)),
             "metric": "None",

@@ -14,8 +14,9 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from ...runtime.arrays import Array, floats
-from ...runtime.dense import KernelMachine, squared_distances
+from ...runtime.dense import KernelMachine
 from ...runtime.steps import Affine, Linear, Step, average, chain
+from ...task.target import Task
 from ..base import Data, Fit, Learner, Work
 from .encoding import step_with_means, with_means
 from .scale import scale_for
@@ -25,6 +26,7 @@ from .views import smooth, whitening
 F = np.float32
 CUSP = 1e-4
 PASSES = 4
+PILOT_ROWS, SLOPE_ROWS = 1500, 600
 MOST_DIRECTIONS = 64
 
 
@@ -57,22 +59,38 @@ class KernelRidge(Learner):
         return 0.01 + 5e-8 * min(rows, self.most_rows) ** 2
 
     def fit(self, work: Work) -> Fit:
-        task = work.data.task
-        X, held_out = with_means(work, smooth(work.data))
+        data, rows = work.data, work.split.train
+        X, held_out = with_means(work, smooth(data))
+        stretch = self._piloted(work, X)
         chosen = np.random.default_rng(work.seed).permutation(len(X))[: self.most_rows]
-
-        def squared_errors(y: Array, outputs: Array) -> Array:
-            if task.n_classes:
-                return np.square(np.clip(outputs, 0, 1) - task.perfect(y)).sum(axis=1)
-            return task.row_losses(y, outputs)
-
-        stopper = Stopper(work, patience=1, tolerance=0.003, squared_errors=squared_errors)
-        for step in islice(self._passes(work.data, X[chosen], work.split.train[chosen]), PASSES):
+        passes = self._passes(data, X[chosen], rows[chosen], stretch)
+        errors = partial(_squared_errors, data.task)
+        stopper = Stopper(work, patience=1, tolerance=0.003, squared_errors=errors)
+        for step, _ in islice(passes, PASSES if stretch is None else 1):
             if not stopper.goes_on(partial(step, floats(held_out)), step):
                 break
         return stopper.result(stopper.model)
 
-    def _passes(self, data: Data, X: Array, rows: Array) -> Iterator[Step]:
+    def _piloted(self, work: Work, X: Array) -> Array | None:
+        """A solve's cost grows with the cube of the rows, so many learn their distance on a few."""
+        data, rows, rng = work.data, work.split.train, np.random.default_rng(work.seed)
+        sides = data.layout.take(rows).cross_fits(4, work.seed)
+        if len(rows) < 1.4 * PILOT_ROWS or not sides:
+            return None
+        few, others = (rng.permutation(side)[:PILOT_ROWS] for side in sides[-1])
+        y, shares = data.y[rows[others]], data.shares_of(rows[others])
+        least, best = np.inf, None
+        for step, stretch in islice(self._passes(data, X[few], rows[few], None), PASSES):
+            loss = float(shares @ _squared_errors(data.task, y, step(floats(X[others]))))
+            if loss > 1.005 * least:
+                break
+            least, best = min(loss, least), stretch
+        return best
+
+    def _passes(
+        self, data: Data, X: Array, rows: Array, stretch: Array | None
+    ) -> Iterator[tuple[Step, Array]]:
+        """Models, each with the matrix that stretches the rows for it, learned from the last."""
         scale, weights = scale_for(data), data.shares_of(rows)
         usual = np.average(scale.targets[rows], axis=0, weights=weights)
         targets = (scale.targets[rows] - usual).astype(F)
@@ -80,22 +98,23 @@ class KernelRidge(Learner):
         ending = shift if self.for_classes else chain(shift, scale.ending)
         centre = X.mean(axis=0)
         X = X - centre
-        stretch = whitening(X, self.whiten)
+        stretch = whitening(X, self.whiten) if stretch is None else stretch
         stretch = np.eye(X.shape[1], dtype=F) if stretch is None else stretch
         while True:
             points = X @ stretch
             size = F(np.sqrt(2 * np.square(points).sum(axis=1).mean()) or 1)
             stretch, points = stretch / size, points / size
-            distances = squared_distances(points, points.T, np.square(points).sum(axis=1) + F(CUSP))
-            if self.kernel == "laplace":
-                np.sqrt(np.abs(distances, out=distances), out=distances)
-            similarities = np.exp(distances * F(-1 / self.bandwidth))
+            machine = KernelMachine(points.T, targets, self.kernel, 1 / self.bandwidth, CUSP)
+            similarities = machine.similarities(points)
+            pulls = similarities[:SLOPE_ROWS].copy()
             solution = _solve(similarities, self.ridge / weights, targets)
-            machine = KernelMachine(
-                floats(points.T), floats(solution), self.kernel, 1 / self.bandwidth, CUSP
+            machine = replace(machine, points=floats(points.T), weights=floats(solution))
+            yield (
+                chain(Linear(floats(stretch), floats(-centre @ stretch)), machine, ending),
+                stretch,
             )
-            yield chain(Linear(floats(stretch), floats(-centre @ stretch)), machine, ending)
-            pulls = similarities[:600] / (distances[:600] if self.kernel == "laplace" else 1)
+            if self.kernel == "laplace":
+                pulls /= 1e-6 - np.log(pulls + F(1e-30))  # In proportion to the distances.
             stretch = self._stretch(stretch, points, pulls, solution)
 
     def _stretch(self, stretch: Array, points: Array, pulls: Array, solution: Array) -> Array:
@@ -119,6 +138,12 @@ class KernelRidge(Learner):
 
     def assemble(self, data: Data, models: Sequence[Step], rows: Array) -> Step:
         return chain(step_with_means(data, smooth(data), rows), average(*models))
+
+
+def _squared_errors(task: Task, y: Array, outputs: Array) -> Array:
+    if task.n_classes:
+        return np.square(np.clip(outputs, 0, 1) - task.perfect(y)).sum(axis=1)
+    return task.row_losses(y, outputs)
 
 
 def _solve(similarities: Array, ridge: Array, targets: Array) -> Array:

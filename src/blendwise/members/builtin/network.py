@@ -18,8 +18,9 @@ from .views import smooth, whitening
 
 @dataclass(frozen=True)
 class Perceptron(Learner):
-    """`ramps` is the most pieces that a number is cut into. `sparsity` multiplies the usual pull
-    of unneeded inputs toward zero, and `effort` the usual patience and most rounds."""
+    """`ramps` is the most pieces that a number is cut into, and `width` is for a large table.
+    `sparsity` multiplies the usual pull of unneeded inputs toward zero, and `effort` the usual
+    patience and most rounds."""
 
     ramps: int = 0
     whiten: float = 0.0
@@ -33,7 +34,13 @@ class Perceptron(Learner):
     logarithmic: bool = True
 
     def cost(self, data: Data, rows: int) -> float:
-        return (0.05 + 2e-5 * rows) * self.effort * self.depth / 2 * (self.width / 96) ** 1.5
+        size = self.depth / 2 * (self._width(data) / 96) ** 1.5
+        return (0.08 + 2e-5 * rows) * self.effort * size
+
+    def _width(self, data: Data) -> int:
+        """On a small table, a narrow network is as good and twice as quick."""
+        evidence = len(data.y) * max(1, data.task.n_classes / 4) / 30_000
+        return max(32, 8 * round(self.width / 8 * np.clip(evidence**0.25, 0.42, 1)))
 
     def _schedule(self, data: Data, rows: int) -> Schedule:
         batch = min(rows, int(np.clip(2 ** round(np.log2(4 * len(data.y) ** 0.5)), 128, 1024)))
@@ -41,7 +48,7 @@ class Perceptron(Learner):
         columns = np.clip(smooth(data).matrix.shape[1] / 30, 0.25, 2.5)
         evidence = data.task.width**0.4 * max(1, len(data.y) / 10_000) ** 0.25
         return Schedule(
-            hidden=(self.width,) * self.depth,
+            hidden=(self._width(data),) * self.depth,
             batch=batch,
             steps=int(np.clip(rows // batch, 10, 50)),
             rate=self.rate,
