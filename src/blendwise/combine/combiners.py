@@ -15,13 +15,14 @@ from .pool import INTERCEPT_PRECISION, SUM_PRECISION, fit_calibration, fit_pool
 from .sample import Combiner, Sample
 
 # How strongly the pool's weights are drawn to their prior: a precision for each member.
-POOL_PRECISION = 4.0
+POOL_PRECISION = 8.0
 # The pool's share of "auto". Greedy selection's share covers tables where averaging is better.
 POOL_SHARE = 0.75
 # A member with less weight than this is not worth its prediction time.
 LEAST_WEIGHT = 0.02
-# The pool's time and memory grow with its members, and so many are nearly as good as any more.
-MOST_POOLED = 64
+# The pool's time and memory grow with its members. Choosing among them fits noise where rows are
+# few, so it takes as many as make so many numbers, and at least the best so many.
+POOLED_CELLS, LEAST_POOLED = 2_000_000, 48
 
 
 def weighted(weights: Array) -> Combiner:
@@ -87,12 +88,12 @@ def rank(sample: Sample, most: int | None) -> Combiner:
 
 
 def pool(sample: Sample, most: int | None) -> Combiner:
-    members = capped(sample, most)
-    step, weights = _pooled(sample, members, np.full(len(members), 1 / len(members)))
-    if not weights.all():
-        members = [m for m, weight in zip(members, weights, strict=True) if weight] or members[:1]
-        step, weights = _pooled(sample, members, np.full(len(members), 1 / len(members)))
-    return Combiner(tuple(members), step, _shares(weights))
+    members = np.array(capped(sample, most))
+    prior = np.full(len(members), 1 / len(members))
+    weights, intercepts = _fit_scores(sample, _scores(sample, members), prior)
+    kept = _shares(weights) > 0
+    step = _pooling(sample, weights[kept], intercepts)
+    return Combiner(tuple(members[kept].tolist()), step, _shares(weights[kept]))
 
 
 def auto(sample: Sample, most: int | None) -> Combiner:
@@ -101,50 +102,66 @@ def auto(sample: Sample, most: int | None) -> Combiner:
     Labels and rankings are too jumpy to choose weights by, and good probabilities serve them
     best, so classes are always combined for log loss.
     """
-    smooth = metric_for(None, sample.task)
     if not sample.task.n_classes and sample.metric.name not in ("rmse", "mse", "r2"):
         return greedy(sample, most)
-    picked = greedy_weights(sample, smooth, most)
-    members = np.flatnonzero(picked)
-    if most is None or most >= len(picked):
-        losses = sample.losses() if len(picked) > MOST_POOLED else picked
-        members = np.sort(np.lexsort((losses, picked == 0))[:MOST_POOLED])
-    while True:
-        mixture = _shares(picked[members])
-        pooled, weights = _pooled(sample, members.tolist(), (mixture + 1 / len(members)) / 2)
-        shares = POOL_SHARE * _shares(weights) + (1 - POOL_SHARE) * mixture
-        worthwhile = shares >= min(LEAST_WEIGHT, 0.25 / len(members))
-        if worthwhile.all():
-            break
-        members = members[worthwhile]
-    mixed = Mix(mixture)(sample.inputs(members.tolist(), False))
-    tempered = chain(
-        Mix(mixture), _fit_scores(sample, sample.task.link(mixed)[None], np.ones(1))[0]
-    )
-    both = chain(concat(pooled, tempered), Mix(floats([POOL_SHARE, 1 - POOL_SHARE])))
-    return Combiner(tuple(members.tolist()), both, shares)
+    picks = greedy_weights(sample, metric_for(None, sample.task), most)
+    members = _entrants(sample, picks, most)
+    picks, scores = picks[members], _scores(sample, members)
+    means = sample.shares @ scores / sample.shares.sum()
+    prior = _mixed(np.full(len(members), 1 / len(members)), picks)
+    fitted, intercepts = _fit_scores(sample, scores, prior)
+    del scores
+    kept = _mixed(_shares(fitted), picks) >= min(LEAST_WEIGHT, 0.25 / len(members))
+    # The others share out the pruned members' weight. Fitting them again would fit noise twice.
+    weights = fitted.sum() * _shares(fitted[kept])
+    pooled = _pooling(sample, weights, intercepts + fitted @ means - weights @ means[kept])
+    members, picks = members[kept], _shares(picks[kept])
+    both = concat(pooled, _tempered(sample, members, picks))
+    step = chain(both, Mix(floats([POOL_SHARE, 1 - POOL_SHARE])))
+    return Combiner(tuple(members.tolist()), step, _mixed(_shares(fitted[kept]), picks))
 
 
-def _pooled(sample: Sample, members: Sequence[int], prior: Array) -> tuple[Step, Array]:
+def _entrants(sample: Sample, picks: Array, most: int | None) -> Array:
+    """The members that enter the pool: those picked, and then the best while there is room."""
+    if most is not None and most < len(picks):
+        return np.flatnonzero(picks)
+    room = max(POOLED_CELLS // (len(sample.y) * sample.task.width), LEAST_POOLED)
+    losses = sample.losses() if len(picks) > room else picks
+    return np.sort(np.lexsort((losses, picks == 0))[:room])
+
+
+def _mixed(pool_weights: Array, picks: Array) -> Array:
+    return POOL_SHARE * pool_weights + (1 - POOL_SHARE) * picks
+
+
+def _tempered(sample: Sample, members: Array, picks: Array) -> Step:
+    mean = sum(picks[i] * sample.member(members[i]) for i in np.flatnonzero(picks))
+    scores = sample.task.link(floats(mean))[None]
+    return chain(Mix(picks), _pooling(sample, *_fit_scores(sample, scores, np.ones(1))))
+
+
+def _scores(sample: Sample, members: Array) -> Array:
     scores = np.empty((len(members), len(sample.y), sample.task.width))
     for place, member in enumerate(members):
         scores[place] = sample.task.link(sample.member(member))
-    return _fit_scores(sample, scores, prior)
+    return scores
 
 
-def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Step, Array]:
+def _pooling(sample: Sample, weights: Array, intercepts: Array) -> Step:
     task = sample.task
-    precision = POOL_PRECISION * len(prior)
-    weights, intercepts = fit_pool(task, scores, sample.y, sample.shares, prior, precision)
+    shift = Affine(np.ones(task.width), intercepts)
+    return chain(task.link, Mix(weights), shift, task.inverse_link)
+
+
+def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Array, Array]:
+    task = sample.task
+    problem = (task, scores, sample.y, sample.shares, prior, POOL_PRECISION * len(prior))
+    weights, intercepts = fit_pool(*problem)
     spread = float(np.mean(intercepts**2)) if task.n_classes else 0.0
     if spread * INTERCEPT_PRECISION > 2:
         # Intercepts this far from zero are a real shift, which the usual prior would half undo.
-        rows = (sample.y, sample.shares)
-        weights, intercepts = fit_pool(
-            task, scores, *rows, prior, precision, SUM_PRECISION, 1 / spread
-        )
-    shift = Affine(np.ones(task.width), intercepts)
-    return chain(task.link, Mix(weights), shift, task.inverse_link), weights
+        return fit_pool(*problem, SUM_PRECISION, 1 / spread)
+    return weights, intercepts
 
 
 def _shares(weights: Array) -> Array:
