@@ -285,6 +285,14 @@ def test_compare_scores_all_on_the_same_rows(binary):
     assert (result["blending"].member_share, result["blending"].combiner_share) == (0.75, 0.25)
     assert len({row for kind, _, rows in spies.CALLS if kind == "fit" for row in rows}) == 180
     assert result["stacking"].score == pytest.approx(result["blending + refit"].score)
+    assert sum(kind == "fit" for kind, _, _ in spies.CALLS) == 1 + 1 + 5 + 1
+
+
+def test_compare_gives_each_warning_once(binary):
+    X, y = binary
+    with pytest.warns(UserWarning, match="Only one row") as caught:
+        compare(BlendClassifier(["linear"]), X, np.append(y[:-1], 2))
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize(

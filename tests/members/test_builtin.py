@@ -78,3 +78,15 @@ def test_the_targets_unit_does_not_matter(unit, regression):
     np.testing.assert_allclose(
         BlendRegressor("fast").fit(X, y * unit).predict(X) / unit, expected, atol=0.3
     )
+
+
+@pytest.mark.parametrize("coded", [False, True])
+def test_a_number_is_encoded_by_value_only_if_its_values_are_codes(coded):
+    rng = np.random.default_rng(0)
+    values = rng.integers(4000, size=60_000)
+    effects = rng.normal(size=4000) if coded else np.sin(np.arange(4000) / 400)
+    y = effects[values] + rng.normal(size=len(values)) / 2
+    model = BlendRegressor(["lightgbm_crosses"], "mean", cv=0.2, refit=False, n_jobs=1)
+    [member] = model.fit(values[:, None], y).predictor_.members
+    assert ("Lookup" in repr(member.step)) == coded
+    assert model.verdict_.member_score < 0.55

@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from spies import Faulty, logged
+from threadpoolctl import threadpool_limits
 
 from blendwise import BlendClassifier
 from blendwise.training import executors
@@ -244,3 +245,13 @@ def test_dask_gives_the_same_model_even_if_a_worker_dies(scheduler, multiclass, 
     by_address = BlendClassifier([Faulty(log=tmp_path / "log")], cv=2, client=scheduler).fit(X, y)
     assert by_address.failures_ == {}
     assert os.getpid() not in {fit[0] for fit in logged(tmp_path / "log")}
+
+
+@needs_two_cores
+@pytest.mark.parametrize("allowed", [1, 2])
+def test_a_fit_takes_no_more_threads_than_openmp_is_allowed(allowed, binary, monkeypatch):
+    monkeypatch.setattr("blendwise.training.scheduler.THREADED_SECONDS", 0)
+    with threadpool_limits(allowed, "openmp"):
+        model = BlendClassifier([RandomForestClassifier(5)], cv=0.3, refit=False, n_jobs=2)
+        [forest] = model.fit(*binary).estimators_
+    assert forest.n_jobs == allowed

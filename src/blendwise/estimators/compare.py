@@ -1,6 +1,6 @@
 """Each member, blending and stacking, scored on the same test rows."""
 
-import tempfile
+import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from html import escape
@@ -19,6 +19,7 @@ from ..splits.plan import plan_splits
 from ..table.infer import as_table
 from ..task.metrics import part
 from ..task.target import as_target, as_weights, classification
+from ..training.cache import Memo
 from .base import BaseBlend
 from .engine import Outcome, fit_blend
 from .evaluation import new_rows
@@ -119,29 +120,13 @@ def compare(
     rows, for_classes = same_length(X, y, "X", "y"), estimator._for_classes
     extras = (as_weights(sample_weight, rows), as_groups(groups, rows), as_time(time, rows))
     layout = Layout(rows, classification(y).encode(y) if for_classes else None, *extras[1:])
-    [outer] = plan_splits(
-        test_size, layout, as_seed(estimator.get_params()["random_state"]), X, y, None
-    )
+    seed = as_seed(estimator.random_state)
+    [outer] = plan_splits(test_size, layout, seed, X, y, None)
     train, test = (
         Given(take_rows(X, side), y[side], *(part(each, side) for each in extras))
         for side in (outer.train, outer.held_out)
     )
-    holdout = estimator.cv if isinstance(estimator.cv, float) else HOLDOUT
-    folds = estimator.cv if isinstance(estimator.cv, Integral) else FOLDS
-
-    with tempfile.TemporaryDirectory(prefix="blendwise-") as folder:
-
-        def fitted(**changes: Any) -> Outcome:
-            # The methods have many fits in common, which a cache makes once.
-            twin = clone(estimator).set_params(memory=estimator.memory or folder, **changes)
-            return fit_blend(twin, train, for_classes)
-
-        blends = {
-            "blending": fitted(cv=holdout, refit=False),
-            "blending + refit": fitted(cv=holdout, refit=True),
-            "stacking": fitted(cv=folds),
-        }
-        singles = fitted(cv=holdout, refit=True, final_estimator="mean", max_members=None)
+    blends, singles = _fitted(clone(estimator).set_params(random_state=seed), train)
     tested = new_rows(
         blends["stacking"].predictor,
         test.X,
@@ -164,6 +149,28 @@ def compare(
         Method(n, scores[n].score, scores[n].interval, *facts[n]) for n in judge.ranked(scores)
     ]
     return Comparison(tuple(methods), tested.metric.name, len(tested.y), _advice(judge, scores))
+
+
+def _fitted(estimator: BaseBlend, train: Given) -> tuple[dict[str, Outcome], Outcome]:
+    """Each method, and every member refitted. What they have in common is fitted and said once."""
+    holdout = estimator.cv if isinstance(estimator.cv, float) else HOLDOUT
+    folds = estimator.cv if isinstance(estimator.cv, Integral) else FOLDS
+    memo = Memo()
+
+    def fitted(**changes: Any) -> Outcome:
+        twin = clone(estimator).set_params(**changes)
+        return fit_blend(twin, train, estimator._for_classes, memo)
+
+    with warnings.catch_warnings(record=True) as caught:
+        blends = {
+            "blending": fitted(cv=holdout, refit=False),
+            "blending + refit": fitted(cv=holdout, refit=True),
+            "stacking": fitted(cv=folds),
+        }
+        singles = fitted(cv=holdout, refit=True, final_estimator="mean", max_members=None)
+    for warning in {str(each.message): each for each in caught}.values():
+        warnings.warn(warning.message, stacklevel=3)
+    return blends, singles
 
 
 def _shares(outcome: Outcome) -> tuple[float, float]:

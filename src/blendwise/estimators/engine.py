@@ -17,7 +17,7 @@ from ..combine.threshold import positive_class
 from ..members.base import Fit
 from ..runtime.predictor import Predictor, probabilities
 from ..task.scoring import metric_for
-from ..training.cache import Cache
+from ..training.cache import Cache, Memo
 from ..training.executors import Executor, Local, core_budget
 from ..training.scheduler import OUT_OF_TIME, Scheduler
 from .assembly import assemble
@@ -41,8 +41,8 @@ class Outcome:
     failures: dict[str, str]
 
 
-def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
-    """`settings` has the estimator's parameters as attributes."""
+def fit_blend(settings: Any, given: Given, for_classes: bool, memo: Memo | None = None) -> Outcome:
+    """`settings` has the estimator's parameters as attributes. `memo` serves if it has no cache."""
     started, limit = time.perf_counter(), settings.time_limit
     if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
         raise ValueError(f"time_limit must be None or a number of seconds above 0; got {limit!r}.")
@@ -67,7 +67,7 @@ def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
         warn_of_giveaways(data)
 
     rows, deadline = held_out_rows(plan.splits), None if limit is None else started + float(limit)
-    with _scheduler(settings, plan, cores) as scheduler:
+    with _scheduler(settings, plan, cores, memo) as scheduler:
         trained = train(plan, scheduler, deadline)
         final: dict[str, Sequence[Fit]] = {}
         while True:
@@ -104,9 +104,9 @@ def fit_blend(settings: Any, given: Given, for_classes: bool) -> Outcome:
 
 
 @contextmanager
-def _scheduler(settings: Any, plan: Plan, cores: int) -> Iterator[Scheduler]:
+def _scheduler(settings: Any, plan: Plan, cores: int, memo: Memo | None) -> Iterator[Scheduler]:
     data, pools = plan.data, ThreadpoolController()
-    cache = None if settings.memory is None else Cache(settings.memory, data)
+    cache = memo if settings.memory is None else Cache(settings.memory, data)
     executor: Executor
     if settings.client is None:
         executor = Local(data, cores, pools)

@@ -207,7 +207,10 @@ def sigmoid(X: Array) -> Array:
 
 
 def softmax(X: Array) -> Array:
-    return normalise(np.exp(X - X.max(axis=-1, keepdims=True)))
+    out = X - X.max(axis=-1, keepdims=True)
+    np.exp(out, out=out)
+    out /= out.sum(axis=-1, keepdims=True)
+    return out
 
 
 def normalise(X: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Finished fits on disk, found again by everything that could change them."""
+"""Finished fits, found again by everything that could change them."""
 
 import hashlib
 import os
@@ -21,6 +21,19 @@ from .job import Job
 
 LIBRARIES = ("blendwise", "numpy", "scipy", "sklearn", "lightgbm")
 THREAD_SETTINGS = ("n_jobs", "thread_count", "nthread", "num_threads")
+
+
+class Memo:
+    """Fits in memory, for several blends of one table and the same members."""
+
+    def __init__(self) -> None:
+        self.fits: dict[tuple[str, str], Fit] = {}
+
+    def get(self, job: Job) -> Fit | None:
+        return _if_whole(job, self.fits.get((job.member, joblib.hash(_place(job)))))
+
+    def put(self, job: Job, fit: Fit) -> None:
+        self.fits[job.member, joblib.hash(_place(job))] = fit
 
 
 class Cache:
@@ -48,9 +61,8 @@ class Cache:
     def _path(self, job: Job) -> Path | None:
         """None for a member whose settings cannot be hashed."""
         if job not in self.paths:
-            split = (job.split.train, job.split.held_out, job.number)
             try:
-                key = joblib.hash([self.table, _described(job.learner), split, job.rounds])
+                key = joblib.hash([self.table, _described(job.learner), _place(job)])
                 self.paths[job] = self.folder / f"{key}.fit"
             except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
                 self.paths[job] = None
@@ -63,8 +75,7 @@ class Cache:
         content = path.read_bytes()
         if hashlib.sha256(content[32:]).digest() != content[:32]:
             return None
-        fit = pickle.loads(content[32:])
-        return None if job.keep and fit.model is None else fit
+        return _if_whole(job, pickle.loads(content[32:]))
 
     def put(self, job: Job, fit: Fit) -> None:
         if (path := self._path(job)) is None:
@@ -75,6 +86,14 @@ class Cache:
             return
         with replacing(path) as file:
             file.write(hashlib.sha256(content).digest() + content)
+
+
+def _place(job: Job) -> tuple[Any, ...]:
+    return job.split.train, job.split.held_out, job.number, job.rounds
+
+
+def _if_whole(job: Job, fit: Fit | None) -> Fit | None:
+    return None if fit is None or (job.keep and fit.model is None) else fit
 
 
 def _table(X: Any) -> Any:

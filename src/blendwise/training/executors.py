@@ -61,10 +61,12 @@ def core_budget(n_jobs: Any) -> int:
 class Local(Executor):
     """Threads, which share the table. Long fits of code that may hold the GIL go to processes."""
 
-    shares_cores = True
-
     def __init__(self, data: Data, cores: int, pools: ThreadpoolController):
         self.data, self.cores, self.pools = data, cores, pools
+        # joblib's workers hold OpenMP to their share of the cores. More threads than that would
+        # spin while they wait for each other, so each fit then keeps to one.
+        allowed = [pool["num_threads"] for pool in pools.select(user_api="openmp").info()]
+        self.shares_cores = min(allowed, default=cores) >= cores
         self.config = get_config()
         self.cancelled = threading.Event()
         self.workers: list[Any] = []

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..members.base import Data, Fit
-from .cache import Cache
+from .cache import Cache, Memo
 from .executors import Executor, WorkerDied
 from .job import Done, Job
 
@@ -36,7 +36,9 @@ class _Running:
 class Scheduler:
     """`failures` gathers, over all calls of `run`, why each member was left out."""
 
-    def __init__(self, data: Data, executor: Executor, cache: Cache | None, progress: Any) -> None:
+    def __init__(
+        self, data: Data, executor: Executor, cache: Cache | Memo | None, progress: Any
+    ) -> None:
         self.data, self.executor, self.cache, self.progress = data, executor, cache, progress
         self.failures: dict[str, str] = {}
         self.most_at_once: int | None = None

@@ -61,6 +61,6 @@ def _estimator(kind: str, data: Data) -> Any:
         return model(count, weights="distance")
     name = {"random_forest": "RandomForest", "extra_trees": "ExtraTrees"}[kind]
     forest = getattr(ensemble, name + ("Classifier" if classes else "Regressor"))
-    # Leaves grow with the table, which bounds the size of the model.
-    leaf = max(1, rows // 10_000)
+    # Leaves grow with the table and with the classes, for each of which a node holds a number.
+    leaf = max(1, rows * max(data.task.width, 50) // 500_000)
     return forest(100, min_samples_leaf=leaf, max_features="sqrt" if classes else 0.5)

@@ -17,7 +17,7 @@ Pair = tuple[str, int, int]
 
 SEARCHED_COLUMNS = 8
 SEARCHED_ROWS = 20_000
-BINS = 24
+BINS, TREE_BINS = 24, 255
 # A candidate must stand this many standard errors above chance.
 LEAST_EVIDENCE = 3.0
 
@@ -45,6 +45,26 @@ def _best(gains: dict[T, float], most: int) -> list[T]:
     return sorted((key for key in gains if gains[key] > 0), key=lambda key: -gains[key])[:most]
 
 
+def _is_code(data: Data, column: int, rows: Array, errors: Array) -> bool:
+    """Whether a number's exact values tell more than the stretches that trees cut it into.
+
+    On a large table, even a rounded measurement repeats its values.
+    """
+    exact = cells(data, (column,))
+    if len(exact.keys) <= 8 * TREE_BINS:
+        return True
+    stretch = _binned(plain(data).matrix[rows, column], TREE_BINS)
+    sizes = np.bincount(stretch)[stretch]
+    rest = np.array([each - np.bincount(stretch, each)[stretch] / sizes for each in errors])
+    return _gain(exact.of_row[rows], rest) > 0
+
+
+def _binned(values: Array, count: int) -> Array:
+    """Each value's place among about equally full stretches."""
+    glimpse = np.sort(values[:: 1 + len(values) // max(1000, 20 * count)])
+    return glimpse[np.arange(1, count) * len(glimpse) // count].searchsorted(values)
+
+
 def find_crosses(
     data: Data, rows: Array, residuals: Array, ranked: Array, most: int
 ) -> list[Cross]:
@@ -56,7 +76,7 @@ def find_crosses(
 
     numbers = [int(c) for c in ranked[:20] if c in table.numbers]
     repeating = [c for c in numbers if FEW_LEVELS < len(cells(data, (c,)).keys) < len(data.y) / 3]
-    singles = gains([(column,) for column in repeating])
+    singles = gains([(c,) for c in repeating if _is_code(data, c, rows, errors)])
     coded = {cross[0] for cross in _best(singles, most)} | set(table.categories.tolist())
     few = [c for c in numbers if len(cells(data, (c,)).keys) <= FEW_LEVELS]
     coded |= set(few)
@@ -81,9 +101,7 @@ def find_pairs(data: Data, rows: Array, residuals: Array, ranked: Array, most: i
         for name, operation in OPERATIONS.items():
             with np.errstate(all="ignore"):
                 combined = operation(values[first], values[second])
-            glimpse = np.sort(combined[:: 1 + len(combined) // 1000])
-            edges = glimpse[np.arange(1, count) * len(glimpse) // count]
-            options[name, first, second] = _gain(edges.searchsorted(combined), errors)
+            options[name, first, second] = _gain(_binned(combined, count), errors)
         gains |= {pair: options[pair] for pair in _best(options, 1)}
     return sorted(_best(gains, most))
 

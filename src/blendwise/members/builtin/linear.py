@@ -23,6 +23,7 @@ F = np.float32
 RAMPS = 8
 CROSSED_COLUMNS = 10
 MOST_ROWS = 100_000
+CACHED_CELLS = 32_000
 # Crosses are mostly noise, so their one-hot columns are smaller, which penalises them more.
 CROSS_SIZE = 0.4
 
@@ -134,15 +135,24 @@ class _Problem:
 
     def _assess(self, point: Array, penalty: float) -> tuple[float, Array]:
         intercept, weights, thin_weights = self._parts(point)
-        scores = floats(self.dense @ weights + self.thin @ thin_weights + intercept)
-        means = self.scale.means(scores)
-        losses = self.scale.losses(scores, means, self.targets)
-        errors = ((means - self.targets) * self.shares).astype(F)
+        errors = self.dense @ weights
+        if len(thin_weights):
+            errors += self.thin @ thin_weights
+        loss, size = 0.0, max(1, CACHED_CELLS // len(intercept))
+        # Each block of scores is replaced by its errors, without leaving the processor's cache.
+        for rows in (slice(start, start + size) for start in range(0, len(errors), size)):
+            scores, targets = floats(errors[rows] + intercept), self.targets[rows]
+            means = self.scale.means(scores)
+            loss += float((self.scale.losses(scores, means, targets) * self.shares[rows]).sum())
+            # Errors too small for single precision would be denormal numbers, which are slow.
+            errors[rows] = means + 1e-20
+            errors[rows] -= targets
+            errors[rows] *= self.shares[rows]
         slope = np.vstack(
             [errors.sum(axis=0), self.axes.T @ (self.dense.T @ errors), self.thin_turned @ errors]
         )
         slope[1:] += penalty * point[1:]
-        return float((losses * self.shares).sum() + penalty * np.square(point[1:]).sum() / 2), slope
+        return loss + float(penalty * np.square(point[1:]).sum() / 2), slope
 
     def solve(self, penalty: float) -> tuple[Array, Array, Array]:
         units = (self.stiffness * self.spreads + penalty)[:, None] ** -0.5
