@@ -330,3 +330,14 @@ def test_a_holdout_of_one_time_gives_a_model_but_no_interval(binary):
     )
     assert model.held_out_.rows.min() == 180
     assert (model.verdict_.outcome, model.verdict_.interval) == ("unclear", (-np.inf, np.inf))
+
+
+def test_a_quantity_given_to_the_classifier_gets_one_warning(binary):
+    with pytest.warns(UserWarning, match="If y is a quantity") as caught:
+        BlendClassifier(["extra_trees"], cv=2).fit(binary[0][:60], np.arange(60) % 40)
+    assert len(caught) == 1
+
+
+def test_a_columns_name_is_no_target(binary):
+    with pytest.raises(ValueError, match="not a column's name"):
+        BlendClassifier().fit(binary[0], "churned")

@@ -20,6 +20,8 @@ from sklearn.svm import SVC
 
 from blendwise import BlendClassifier, BlendRegressor, load
 from blendwise.runtime.file import UntrustedModelError
+from blendwise.runtime.sieve import SIEVE
+from blendwise.runtime.walk import WALK
 
 
 @pytest.fixture
@@ -40,12 +42,13 @@ def test_every_container_gives_the_same_predictions(served):
         X.to_numpy(),
         pl.from_pandas(X),
     ]
-    for table in (*tables, records, texts, X.to_dict("list")):
+    for table in (*tables, records, texts, X.to_dict("list") | {"request": 7}):
         np.testing.assert_allclose(model.predict(table), expected, rtol=1e-12)
     with ThreadPoolExecutor(8) as pool:
         np.testing.assert_allclose(
             np.ravel(list(pool.map(model.predict, records))), expected, rtol=1e-12
         )
+    np.testing.assert_allclose(model.predict(X.iloc[3]), expected[3:4], rtol=1e-12)
     assert model.predict([]).shape == model.predict(X[:0]).shape == (0,)
 
 
@@ -57,6 +60,13 @@ def test_odd_values(served):
     assert model.predict(row | {"age": "3"}) == model.predict(row | {"age": 3})
     with pytest.raises(ValueError, match="Column \"age\" holds 'old', which is not a number"):
         model.predict(row | {"age": "old"})
+    for name in ("age", "city", "joined"):
+        with pytest.raises(ValueError, match=f'Column "{name}" holds'):
+            model.predict(row | {name: [1, 2]})
+    with pytest.raises(ValueError, match="differ in length"):
+        model.predict(X.to_dict("list") | {"age": [1]})
+    with pytest.raises(ValueError, match="a list of dicts; got str"):
+        model.predict('{"age": 3}')
     for absent in (X.drop(columns="age"), {name: row[name] for name in row if name != "age"}):
         with pytest.raises(
             ValueError, match=r'Column "age" is missing\. The model needs: age, city'
@@ -134,3 +144,14 @@ blendwise.BlendClassifier(members, "mean", refit=False).fit(X, y)
 assert "numba" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_after_warm_up_no_call_compiles(served, monkeypatch):
+    model, X, expected = served
+    for kernel in (WALK, SIEVE):
+        monkeypatch.setattr(kernel, "compiled", None)
+        monkeypatch.setattr(kernel, "spent", 0.0)
+    model.warm_up(X.to_dict("records")[0])
+    assert WALK.compiled
+    assert SIEVE.compiled
+    np.testing.assert_allclose(model.predict(X), expected, rtol=1e-12)

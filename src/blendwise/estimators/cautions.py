@@ -13,9 +13,11 @@ def warn_of_rare_classes(data: Data) -> None:
         return
     counts = np.bincount(data.y, minlength=data.task.n_classes)
     if rare := data.task.classes[counts == 1].tolist():
+        quantity = len(rare) > 5 and data.task.classes.dtype.kind in "iuf"
+        advice = " If y is a quantity, use regression (BlendRegressor, or --task regression)."
         warnings.warn(
             f"Only one row has the class {listed(rare)}, so it can be learned but not checked. "
-            "Its probabilities will be unreliable.",
+            f"Its probabilities will be unreliable.{advice if quantity else ''}",
             stacklevel=5,
         )
 

@@ -117,6 +117,8 @@ def _scheduler(settings: Any, plan: Plan, cores: int, memo: Memo | None) -> Iter
     # One BLAS thread for each job keeps to the budget, and makes results the same on any cores.
     # Members change the warning filters from many threads, so those are put back afterwards.
     with pools.limit(limits=1), warnings.catch_warnings(), _progress(settings.verbose) as progress:
+        # Forests would repeat this for every tree, and rare classes have had their own warning.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
         try:
             yield Scheduler(data, executor, cache, progress)
         finally:

@@ -13,17 +13,17 @@ from typing import Any
 PATIENCE_SECONDS = 0.25
 
 thread_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
-_checking = ContextVar("checking", default=False)
+_compiling: ContextVar[bool | None] = ContextVar("compiling", default=None)
 
 
 @contextmanager
-def without_compiling() -> Iterator[None]:
-    """For checks on a few rows, which must not make a small fit wait for the compiler."""
-    token = _checking.set(True)
+def compiling(at_once: bool) -> Iterator[None]:
+    """Compile what is called at once, or else not at all, whatever the work has earned."""
+    token = _compiling.set(at_once)
     try:
         yield
     finally:
-        _checking.reset(token)
+        _compiling.reset(token)
 
 
 class Kernel:
@@ -37,10 +37,12 @@ class Kernel:
 
     def pays(self, plain_seconds: float) -> bool:
         """Whether to `run` it, in place of an uncompiled way that would take so long."""
-        if self.compiled is None and _checking.get():
-            return False
+        if self.compiled is not None:
+            return True
+        if (decided := _compiling.get()) is not None:
+            return decided
         self.spent += plain_seconds
-        return self.compiled is not None or self.spent >= PATIENCE_SECONDS
+        return self.spent >= PATIENCE_SECONDS
 
     def run(self, rows: int, parallel: bool, *arrays: Any) -> None:
         loop = self.compiled or self._compile()

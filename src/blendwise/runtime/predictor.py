@@ -11,10 +11,12 @@ import numpy as np
 from .arrays import Array, require
 from .blend import Decision, beside
 from .intervals import Intervals
+from .kernels import compiling
 from .originals import as_original
 from .records import Leaderboard, Verdict
 from .rows import count_rows, take_rows
 from .schema import Schema
+from .sieve import LANES
 from .steps import Chain, Step, both_classes
 from .wording import listed
 
@@ -123,6 +125,15 @@ class Predictor:
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         columns = self.schema.names if input_features is None else input_features
         return np.array([*self.feature_names, *(columns if self.passthrough else ())], dtype=object)
+
+    def warm_up(self, X: Any) -> None:
+        """Compile now what later calls need, so that none of them waits. X is any valid row."""
+        X = self.schema.accept(X)
+        if not count_rows(X):
+            raise ValueError("warm_up needs a row to predict.")
+        with compiling(True):
+            for rows in (1, LANES):
+                self.blend(take_rows(X, np.zeros(rows, np.intp)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a `.blend` file."""

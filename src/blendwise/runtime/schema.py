@@ -82,17 +82,22 @@ class Schema(Mapping[str, Column]):
 
     def accept(self, X: Any) -> Any:
         """A frame, a list of dicts, an array or a sparse matrix that can be sliced by rows."""
+        if self.named and is_pandas(X) and X.ndim == 1 and X.index.isin(self.names).any():
+            return [X.to_dict()]
         if isinstance(X, Mapping) and not is_sparse(X):
             values = [X[name] for name in self._needed if name in X]
-            if values and isinstance(values[0], list | tuple | np.ndarray):
-                return [dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)]
-            return [X]
+            columns = values and all(isinstance(each, list | tuple | np.ndarray) for each in values)
+            return self._records(X) if columns else [X]
         if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
             return list(X)
         if is_frame(X) and self.named:
             return X
         if not is_frame(X):
-            X = X.tocsr() if is_sparse(X) else as_array(X)
+            kind, X = type(X).__name__, X.tocsr() if is_sparse(X) else as_array(X)
+            if not X.shape:
+                raise ValueError(
+                    f"Expected a frame, an array, a dict or a list of dicts; got {kind}."
+                )
         if self.container == "sequence" and len(X.shape) == 1:
             return X[:, None]
         if len(X.shape) != 2:
@@ -106,6 +111,13 @@ class Schema(Mapping[str, Column]):
                 "features as input."
             )
         return X
+
+    def _records(self, columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+        lengths = {name: len(columns[name]) for name in self._needed if name in columns}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"The columns differ in length: {lengths}.")
+        rows = zip(*(columns[name] for name in lengths), strict=True)
+        return [dict(zip(lengths, row, strict=True)) for row in rows]
 
     def encode(self, X: Any) -> Any:
         """The matrix of accepted rows. It is sparse only if the training rows were."""

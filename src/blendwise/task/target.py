@@ -98,6 +98,11 @@ class Task:
 def as_target(values: Any) -> Array:
     if values is None:
         raise ValueError("A blend requires y to be passed, but the target y is None.")
+    if isinstance(values, str):
+        raise ValueError(
+            f"y must hold the targets, not a column's name. Give X[{values!r}] as y, and drop "
+            "that column from X."
+        )
     y = np.asarray(values)
     if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError(

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from ...combine.inspection import library
 from ...runtime.arrays import Array, floats
 from ...runtime.foreign import Foreign
-from ...runtime.kernels import without_compiling
+from ...runtime.kernels import compiling
 from ...runtime.neighbors import Neighbors
 from ...runtime.rows import is_sparse, take_rows
 from ...runtime.steps import (
@@ -50,7 +50,8 @@ def compiled(step: Step, table: Table) -> Step:
     if not step.foreign:
         return step
     try:
-        with without_compiling():
+        # A check on a few rows must not make a small fit wait for the compiler.
+        with compiling(False):
             return converted(step, lambda foreign: _checked_form(foreign, table))
     except Exception:  # Whatever an unusual estimator raises, its own `predict` still serves.
         return step
