@@ -81,6 +81,7 @@ FORMS = {
     "comments": "# Exported on Monday\n# by the CRM\n" + text(),
     "group names": ",Person,Money,Other,\n" + text(),
     "units row": text().replace("city\n", "city\n,years,EUR,,\n"),
+    "units row of dashes": text().replace("city\n", "city\n,-,-,,\n"),
     "total": text() + "Total,195,1252210.5,,\n",
     "remark": text() + "\nSource: our CRM\n",
     "empty lines": "\n\n" + text().replace("\n003", "\n  \n\n003") + "\n\n",

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import psutil
 import pytest
 import spies
@@ -21,7 +22,8 @@ from sklearn.svm import SVC, LinearSVC
 from spies import Faulty, logged
 from threadpoolctl import threadpool_limits
 
-from blendwise import BlendClassifier
+from blendwise import BlendClassifier, load
+from blendwise.cli import main
 from blendwise.training import executors
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(spies.__file__).parent)}
@@ -245,6 +247,17 @@ def test_dask_gives_the_same_model_even_if_a_worker_dies(scheduler, multiclass, 
     by_address = BlendClassifier([Faulty(log=tmp_path / "log")], cv=2, client=scheduler).fit(X, y)
     assert by_address.failures_ == {}
     assert os.getpid() not in {fit[0] for fit in logged(tmp_path / "log")}
+
+
+def test_the_command_line_fits_on_a_cluster(scheduler, binary, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame(binary[0]).with_columns(y=binary[1]).write_csv("t.csv")
+    fit = ["fit", "t.csv", "--target", "y", "--members", "linear,lightgbm", "--out"]
+    assert main([*fit, "here.blend"]) == 0
+    monkeypatch.delattr(executors.Local, "_here")
+    assert main([*fit, "there.blend", "--scheduler", scheduler]) == 0
+    here, there = (load(f"{name}.blend").predict_proba(binary[0]) for name in ("here", "there"))
+    np.testing.assert_allclose(there, here, atol=1e-12, rtol=0)
 
 
 @needs_two_cores
