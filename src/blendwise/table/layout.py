@@ -129,7 +129,7 @@ def _is_units(row: Row, figures: list[int]) -> bool:
     # One bare word is more likely a slip in the first row of data.
     telling = len(words) > 1 or any(cell[0] in "([" for cell in words) or (words and "-" in units)
     # Dashes among empty cells say that the figures have no unit. Dashes alone are a row of gaps.
-    telling = telling or (units and set(row.cells) == {"-", ""})
+    telling = telling or (bool(units) and set(row.cells) == {"-", ""})
     return bool(telling) and set(units) <= {*words, "-"} and all(c[0] in "([-" for c in others)
 
 
