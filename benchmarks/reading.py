@@ -39,6 +39,7 @@ columns = {name: Column(name, kind) for name, kind in kinds.items()}
 PIECES = (SETUP, "for piece in Pieces(open_source(path, ReadOptions()), columns, {}, ['id']): pass")
 CASES = {
     "pandas": ("csv", "import pandas", "pandas.read_csv(path)"),
+    "pandas-dates": ("csv", "import pandas", "pandas.read_csv(path, parse_dates=['joined'])"),
     "table": ("csv", SETUP, "read_table(open_source(path, ReadOptions()))"),
     "pieces": ("csv", *PIECES),
     "parquet-pieces": ("parquet", *PIECES),

@@ -83,12 +83,9 @@ def _measure_importance(
     if test and affordable >= SHUFFLED_ROWS and columns <= MOST_COLUMNS:
         model.importance(test.X, test.y, sample_weight=test.extras.get("sample_weight"))
     elif affordable >= GLIMPSED_ROWS and columns <= MOST_GLIMPSED_COLUMNS:
-        X, y, weights = (
-            training.rows.X,
-            training.target.y,
-            training.rows.extras.get("sample_weight"),
-        )
-        importance(predictor, new_rows(predictor, X, y, None, weights), glimpse=True)
+        weights = training.rows.extras.get("sample_weight")
+        rows = new_rows(predictor, training.rows.X, training.target.y, None, weights)
+        importance(predictor, rows, glimpse=True)
     elif args.report:
         tell(["The report has no importance of columns: they are too many, or time ran out."])
 

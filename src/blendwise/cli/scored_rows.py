@@ -36,6 +36,7 @@ def read_scored_rows(
                 f"{source.file} has no column {quoted(wanted)}, so it is scored without --{role}."
             )
     columns = [
+        # "NA" is given as a level so that it stays a group's name, and is not read as a gap.
         Column(found["group"], "category", ("NA",), left_out="it holds the groups"),
         Column(found["weight"], "number"),
         Column(found["time"], _kind_of_time(source, rows.find(roles.time))),

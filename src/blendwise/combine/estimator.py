@@ -15,12 +15,7 @@ from ..runtime.foreign import Foreign
 from ..runtime.steps import Affine, Apply, Clip, Linear, Quantiles, Step, chain
 from ..task.target import Task
 from .combiners import capped
-from .inspection import (
-    classifies,
-    needs_codes,
-    seeded,
-    weight_option,
-)
+from .inspection import classifies, needs_codes, seeded, weight_option
 from .sample import Combiner, Recipe, Sample
 
 # The margin of a class that a model never saw: far below any that it gives.

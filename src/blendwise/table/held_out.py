@@ -1,4 +1,4 @@
-"""Read and write files of members' predictions, for blending without the models."""
+"""Line up files of members' predictions with the truth, for blending without the models."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,7 @@ from .names import match_columns
 from .opening import open_source
 from .options import ReadOptions
 from .pairing import file_names
-from .prediction_file import (
-    PredictionFile,
-    Reader,
-)
+from .prediction_file import PredictionFile, Reader
 from .reading import Table
 from .source import StrPath
 

@@ -12,9 +12,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from ..runtime.arrays import Array
 from ..runtime.blend import Decision
 from ..runtime.predictor import probabilities
-from .metrics import (
-    Metric,
-)
+from .metrics import Metric
 from .target import Task
 
 
