@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,23 @@ def test_a_failing_member_is_left_out_and_reported(fault, reason, binary):
         model = BlendClassifier([Faulty(fault), LogisticRegression()]).fit(*binary)
     assert reason in model.failures_["faulty"]
     assert model.weights_ == {"logisticregression": 1}
+
+
+class Unfiltered(RandomForestClassifier):
+    """Finds the warning filters as a forest in another thread can leave them for a moment."""
+
+    def fit(self, X, y):
+        warnings.resetwarnings()
+        warnings.warn("worth knowing", stacklevel=1)
+        return super().fit(X, y)
+
+
+def test_a_forest_that_finds_no_warning_filters_does_not_complain(binary):
+    with warnings.catch_warnings(record=True) as caught:
+        filters = list(warnings.filters)
+        BlendClassifier([Unfiltered(3), LogisticRegression()], n_jobs=1).fit(*binary)
+        assert warnings.filters == filters
+    assert {str(each.message) for each in caught} == {"worth knowing"}
 
 
 def test_when_all_fail_every_reason_is_given(binary):

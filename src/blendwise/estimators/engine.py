@@ -104,6 +104,25 @@ def fit_blend(settings: Any, given: Given, for_classes: bool, memo: Memo | None 
 
 
 @contextmanager
+def _members_warnings() -> Iterator[None]:
+    """Members rewrite the warning filters from many threads, so those are put back afterwards.
+
+    A forest that finds them empty meanwhile complains for each tree, which no filter can stop.
+    """
+    show = warnings.showwarning
+
+    def show_others(message: Warning | str, *place: Any, **more: Any) -> None:
+        if not str(message).startswith("`sklearn.utils.parallel.delayed` should be used"):
+            show(message, *place, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_others
+        # Forests would repeat this for every tree, and rare classes have had their own warning.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
+        yield
+
+
+@contextmanager
 def _scheduler(settings: Any, plan: Plan, cores: int, memo: Memo | None) -> Iterator[Scheduler]:
     data, pools = plan.data, ThreadpoolController()
     cache = memo if settings.memory is None else Cache(settings.memory, data)
@@ -115,10 +134,7 @@ def _scheduler(settings: Any, plan: Plan, cores: int, memo: Memo | None) -> Iter
 
         executor = Cluster(data, settings.client)
     # One BLAS thread for each job keeps to the budget, and makes results the same on any cores.
-    # Members change the warning filters from many threads, so those are put back afterwards.
-    with pools.limit(limits=1), warnings.catch_warnings(), _progress(settings.verbose) as progress:
-        # Forests would repeat this for every tree, and rare classes have had their own warning.
-        warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
+    with pools.limit(limits=1), _members_warnings(), _progress(settings.verbose) as progress:
         try:
             yield Scheduler(data, executor, cache, progress)
         finally:
