@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import spies
-from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.base import clone
@@ -115,12 +114,16 @@ def test_fitted_members_are_never_trained_again(binary):
         XGBClassifier(n_estimators=300, early_stopping_rounds=3),
         LGBMClassifier(n_estimators=300, early_stopping_round=3),
         make_pipeline(StandardScaler(), XGBClassifier(n_estimators=300, early_stopping_rounds=3)),
-        CatBoostClassifier(iterations=300, learning_rate=0.5, depth=3, early_stopping_rounds=3),
+        "catboost",
         XGBClassifier(n_estimators=5),
     ],
 )
 @pytest.mark.parametrize("refit", [True, False])
 def test_boosters_stop_early_and_give_the_users_labels(booster, refit, multiclass):
+    if booster == "catboost":
+        booster = pytest.importorskip("catboost").CatBoostClassifier(
+            iterations=300, learning_rate=0.5, depth=3, early_stopping_rounds=3
+        )
     X, y = multiclass
     model = BlendClassifier([("b", booster)], cv=2, refit=refit).fit(
         X, y, sample_weight=np.arange(240) % 2 + 1

@@ -19,7 +19,7 @@ from ..runtime.wording import text_table
 from .console import show
 from .results import scores, scores_text
 
-Part = tuple[dict[str, Any], str]
+type Part = tuple[dict[str, Any], str]
 
 
 def run(args: Namespace) -> None:

@@ -26,7 +26,7 @@ class Origin:
     unnamed_columns: int = 0
 
     @classmethod
-    def of(cls, predictor: Predictor) -> "Origin":
+    def of(cls, predictor: Predictor) -> Origin:
         return cls(**predictor.notes.get("table", {}))
 
     def store(self, predictor: Predictor) -> None:

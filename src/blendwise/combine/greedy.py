@@ -13,7 +13,7 @@ STEPS = 40
 SHORTLIST = 12
 
 # From how often each member has been picked, and some candidates, to the loss with each added.
-Trial = Callable[[Array, Array], Array]
+type Trial = Callable[[Array, Array], Array]
 
 
 def greedy_weights(

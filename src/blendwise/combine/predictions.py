@@ -200,7 +200,7 @@ def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice
             values = values[[labels[str(label)] for label in task.classes]]
     try:
         array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f'"{name}" must hold numbers: probabilities or values, not labels.'
         ) from None

@@ -52,7 +52,7 @@ class Sample:
     def _some(self, values: Array) -> Array:
         return values if self.rows is None else values.take(self.rows, axis=0)
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array) -> Sample:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
     def member(self, index: int, stretch: slice = slice(None)) -> Array:

@@ -27,7 +27,7 @@ class Scored:
     score: float
     without_each: Array
 
-    def __sub__(self, other: "Scored") -> "Scored":
+    def __sub__(self, other: Scored) -> Scored:
         return Scored(self.score - other.score, self.without_each - other.without_each)
 
     @cached_property

@@ -11,7 +11,7 @@ from .planning import is_named
 
 
 def _combiner_has(*methods: str) -> Any:
-    def check(blend: "BlendClassifier") -> bool:
+    def check(blend: BlendClassifier) -> bool:
         choice = blend.final_estimator
         if isinstance(choice, str | dict):
             return not is_named(choice, "linear")

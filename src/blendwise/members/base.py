@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from ..splits.layout import Layout
 from ..splits.plan import Split
 from ..task.metrics import part
 from ..task.target import Task
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ class Data:
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
-    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+    def shared[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """Something that many fits need, made once by whichever asks first."""
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._shared:
@@ -119,7 +117,7 @@ class Learner(ABC):
         """Why a process of its own may be needed: unknown code, or a global random generator."""
         return "none"
 
-    def suited(self, data: Data) -> "Learner":
+    def suited(self, data: Data) -> Learner:
         """The learner as it should be for this table."""
         return self
 

@@ -46,7 +46,7 @@ class Shape:
     sparse: bool
 
     @classmethod
-    def of(cls, data: Data) -> "Shape":
+    def of(cls, data: Data) -> Shape:
         table, sparse = plain(data), is_sparse(data.matrix)
         return cls(len(data.y), len(table.columns), data.task.n_classes, len(table.crowded), sparse)
 
@@ -67,8 +67,8 @@ class Shape:
 
 
 # A member, and the tables that it is used for. The cheapest is first, then the most useful.
-Row = tuple[str, Learner, Callable[[Shape], bool]]
-Plans = Mapping[float, Folds | float]
+type Row = tuple[str, Learner, Callable[[Shape], bool]]
+type Plans = Mapping[float, Folds | float]
 
 
 def _always(shape: Shape) -> bool:

@@ -34,7 +34,7 @@ class Axis:
     percent: bool = False
 
     @classmethod
-    def around(cls, values: Iterable[float], title: str = "") -> "Axis":
+    def around(cls, values: Iterable[float], title: str = "") -> Axis:
         """An axis with a little room on both sides of the finite values."""
         finite = [value for value in values if math.isfinite(value)] or [0]
         low, high = widened(min(finite), max(finite))

@@ -31,7 +31,7 @@ class Confusion:
     complete: bool
 
     @classmethod
-    def of(cls, stored: Mapping[str, Any]) -> "Confusion":
+    def of(cls, stored: Mapping[str, Any]) -> Confusion:
         return cls(stored["rows"], stored["right"], stored["mistakes"], stored["complete"])
 
     @property
@@ -88,7 +88,7 @@ class Ranking:
         return Cut(rows, rows / self.rows, precision, recall, false_alarms, lift)
 
     def _cuts(self, stored: Mapping[str, Any]) -> list[Cut]:
-        return list(map(self._cut, stored["positives"], stored["negatives"]))
+        return list(map(self._cut, stored["positives"], stored["negatives"], strict=True))
 
     @cached_property
     def in_use(self) -> Cut:
@@ -135,7 +135,7 @@ class Ranking:
     def calibration(self) -> Plot:
         stored = self.stored["calibration"]
         points = list(zip(stored["predicted"], stored["actual"], strict=True))
-        ranges = list(map(_wilson, stored["actual"], stored["effective_rows"]))
+        ranges = list(map(_wilson, stored["actual"], stored["effective_rows"], strict=True))
         top = min(1.25 * max(map(max, points)), 1) or 1
         plot = Plot(_shares("Predicted chance", top), _shares("Share that was positive", top))
         plot.diagonal()

@@ -12,7 +12,7 @@ WIDTH, HEIGHT = 360, 290
 TOP, RIGHT, BOTTOM = 10, 342, 246
 LETTER_WIDTH = 7
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 
 class Element(NamedTuple):

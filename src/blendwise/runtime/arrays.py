@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 Vector = Annotated[Array, np.float64, 1]
 Matrix = Annotated[Array, np.float64, 2]
 Cube = Annotated[Array, np.float64, 3]

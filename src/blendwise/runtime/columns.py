@@ -47,7 +47,7 @@ def folded(text: str) -> str:
 def to_number(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         if isinstance(value, datetime.timedelta):
             return value.total_seconds()
         if isinstance(value, str):
@@ -140,14 +140,14 @@ class Column:
             return self.numbers(distinct.tolist())[places]
         try:
             return np.fromiter(map(self.convert, values), np.float64, len(values))
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise self._refusal(values) from None
 
     def _refusal(self, values: Any) -> ValueError:
         for value in values:
             try:
                 self.convert(value)
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 break
         expected = "date such as 2024-12-31" if self.kind == "date" else self.kind
         return ValueError(f'Column "{self.name}" holds {value!r:.80}, which is not a {expected}.')

@@ -12,7 +12,7 @@ from .steps import FUNCTIONS, Step, normalise
 BLOCK = 131_072
 
 
-def _by_block(X: Array, work: "Network | KernelMachine", cells_per_row: int) -> Array:
+def _by_block(X: Array, work: Network | KernelMachine, cells_per_row: int) -> Array:
     rows = max(32, BLOCK // max(cells_per_row, 1))
     if len(X) <= rows:
         return work.block(X)

@@ -65,7 +65,7 @@ class Kernel:
 
 def in_threads(rows: int, work: Callable[[int, int], None]) -> None:
     """Share the rows out. The threads end with the call, so the process stays safe to fork."""
-    threads = min(thread_budget.get() or _cores(), rows)
+    threads = min(thread_budget.get() or os.process_cpu_count() or 1, rows)
     if threads <= 1:
         work(0, rows)
         return
@@ -74,7 +74,3 @@ def in_threads(rows: int, work: Callable[[int, int], None]) -> None:
         others = pool.map(work, bounds[1:-1], bounds[2:])
         work(0, bounds[1])
         list(others)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

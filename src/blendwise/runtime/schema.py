@@ -132,7 +132,7 @@ class Schema(Mapping[str, Column]):
             try:
                 row = X[0]
                 return np.array([[f(row[name]) if f else np.nan for name, f in self._converters]])
-            except (KeyError, TypeError, ValueError, OverflowError):
+            except KeyError, TypeError, ValueError, OverflowError:
                 pass  # The general path below names the column at fault.
         if self.numeric and not isinstance(X, list) and self.in_order(X):
             values = X.to_numpy() if is_pandas(X) else np.asarray(X)

@@ -21,7 +21,7 @@ BITS = 16
 MOST = 2**BITS - 1
 
 
-def sieve_layout(trees: "Trees") -> tuple[Array, ...]:
+def sieve_layout(trees: Trees) -> tuple[Array, ...]:
     """The arrays that the sieve reads, moves first, or none if 16 bits are too few.
 
     Rows are held as planes. A number has one for each side that its gaps go to, and a category

@@ -109,7 +109,7 @@ class Trees(Step):
         require(within(self.slot[by_set] + last_bit // 8, len(self.sets)), "a set is out of range")
         return len(self.base)
 
-    def reading(self, columns: Any) -> "Trees":
+    def reading(self, columns: Any) -> Trees:
         """The same trees, for an input in which their column i has moved to `columns[i]`."""
         return replace(self, columns=indices(np.asarray(columns)[self.columns]))
 

@@ -18,7 +18,7 @@ class Layout:
     groups: Array | None = None
     time: Array | None = None
 
-    def take(self, rows: Array) -> "Layout":
+    def take(self, rows: Array) -> Layout:
         known = (self.strata, self.groups, self.time)
         return Layout(len(rows), *(None if each is None else each[rows] for each in known))
 

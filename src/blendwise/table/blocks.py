@@ -24,7 +24,7 @@ NO_SEPARATOR = "\x1f"
 
 _BLOCKS_AHEAD = 3
 
-Schema = dict[str, pl.DataType]
+type Schema = dict[str, pl.DataType]
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ def _all_convert(convert: Any, values: list[Any]) -> bool:
     try:
         for value in values:
             convert(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
     return True
 

@@ -18,7 +18,7 @@ class Ids:
     file: str
 
     @classmethod
-    def of(cls, written: pl.Series, file: str) -> "Ids":
+    def of(cls, written: pl.Series, file: str) -> Ids:
         keys = id_keys(written)
         if len(blank := (keys.fill_null("") == "").arg_true()):
             raise ValueError(f"Data row {blank[0] + 1:,} of {file} has no ID.")

@@ -38,5 +38,5 @@ def open_parquet(path: Path, options: ReadOptions) -> Source:
 def _readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException:
         raise ValueError(f"{path} is a damaged or incomplete Parquet file.") from None

@@ -11,7 +11,7 @@ from ..runtime.wording import examples, listed, quoted
 _PREFIX = re.compile(r"^(proba|prob|probability|pred|class|p)[_ ]", re.IGNORECASE)
 
 # For each member, its columns by class position. None stands for "no class is named".
-Members = dict[str, dict[int | None, str]]
+type Members = dict[str, dict[int | None, str]]
 
 
 def group_columns(names: Sequence[str], classes: Sequence[Any] | None, file: str) -> Members:

@@ -138,7 +138,7 @@ def _load_array(path: Path) -> np.ndarray:
     check_input(path)
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         array = None
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiub":
         raise ValueError(f"{path} is not a NumPy array of numbers.")

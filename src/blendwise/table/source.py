@@ -8,7 +8,7 @@ import polars as pl
 
 from .options import ReadOptions
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 # Every piece has this column of line or row numbers. No stripped name can collide with it.
 PLACE = " place"

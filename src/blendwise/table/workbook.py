@@ -43,7 +43,8 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
     def pieces(_: Sequence[str]) -> Iterator[pl.DataFrame]:
         if not body:
             return iter(())
-        frame = pl.DataFrame(list(map(_column, header.names, zip(*body, strict=True))))
+        columns = zip(*body, strict=True)
+        frame = pl.DataFrame(list(map(_column, header.names, columns, strict=True)))
         frame = with_places(frame, header.first_data)
         filled = is_filled(frame)
         if not filled.all():
@@ -73,7 +74,7 @@ def _sheet_rows(path: Path, wanted: str | None, notes: list[str]) -> tuple[int, 
             return top, sheet.to_python(preserve_errors=True, empty_as_none=True)
     except PasswordError:
         raise ValueError(f"{path} has a password. Save a copy without one.") from None
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
         raise ValueError(
             f"{path} is a damaged workbook, or an archive that must be unpacked first."
         ) from None

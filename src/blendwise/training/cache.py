@@ -64,7 +64,7 @@ class Cache:
             try:
                 key = joblib.hash([self.table, _described(job.learner), _place(job)])
                 self.paths[job] = self.folder / f"{key}.fit"
-            except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+            except pickle.PicklingError, TypeError, AttributeError, RecursionError:
                 self.paths[job] = None
         return self.paths[job]
 
@@ -82,7 +82,7 @@ class Cache:
             return
         try:
             content = cloudpickle.dumps(fit)
-        except (pickle.PicklingError, TypeError):
+        except pickle.PicklingError, TypeError:
             return
         with replacing(path) as file:
             file.write(hashlib.sha256(content).digest() + content)

@@ -1,7 +1,6 @@
 """Search for crosses of categories, and arithmetic on pairs of numbers, that explain residuals."""
 
 from itertools import combinations
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,7 @@ from ..base import Data
 from .encoding import Cross, cells
 from .views import FEW_LEVELS, plain
 
-T = TypeVar("T")
-Pair = tuple[str, int, int]
+type Pair = tuple[str, int, int]
 
 SEARCHED_COLUMNS = 8
 SEARCHED_ROWS = 20_000
@@ -41,7 +39,7 @@ def _standardised(residuals: Array) -> Array:
     return np.ascontiguousarray(scaled / (scaled.std() or 1))
 
 
-def _best(gains: dict[T, float], most: int) -> list[T]:
+def _best[T](gains: dict[T, float], most: int) -> list[T]:
     return sorted((key for key in gains if gains[key] > 0), key=lambda key: -gains[key])[:most]
 
 

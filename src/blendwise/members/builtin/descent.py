@@ -15,7 +15,7 @@ from ..base import Work
 from .scale import Scale
 
 F = np.float32
-Layers = list[tuple[Array, Array]]
+type Layers = list[tuple[Array, Array]]
 
 MOMENTUM, POWER_MEMORY, WARM_UP_STEPS = 0.9, 0.98, 10
 # The running mean of the weights reaches back about this many rounds.

@@ -11,7 +11,7 @@ from ...runtime.steps import Step, chain, concat
 from ..base import Data, Work
 from .views import View, plain
 
-Cross = tuple[int, ...]
+type Cross = tuple[int, ...]
 
 INNER_PARTS = 10
 MOST_ENCODED_CLASSES = 4

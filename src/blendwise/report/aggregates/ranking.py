@@ -26,7 +26,7 @@ class Sweep:
     negatives: Array
 
     @classmethod
-    def of(cls, positive: Array, chances: Array, weights: Array) -> "Sweep":
+    def of(cls, positive: Array, chances: Array, weights: Array) -> Sweep:
         order = np.argsort(-chances)
         falling, signed = chances[order], np.where(positive, weights, -weights)[order]
         last = np.append(falling[1:] != falling[:-1], True)
