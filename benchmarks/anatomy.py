@@ -12,8 +12,7 @@ from collections import defaultdict
 import protocol
 
 from blendwise import BlendClassifier, BlendRegressor
-from blendwise.estimators import engine
-from blendwise.training import executors
+from blendwise.training import engine, executors
 
 run, combine = executors.run, engine.combine
 stages, verdicts = defaultdict(list), []

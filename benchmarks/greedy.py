@@ -17,7 +17,7 @@ from blendwise import blend_predictions
 from blendwise.combine.greedy import STEPS, greedy_weights
 from blendwise.combine.sample import Sample
 from blendwise.task.scoring import metric_for
-from blendwise.task.target import Task
+from blendwise.task.target import task_for
 
 MEMBERS, ROWS = 200, 100_000
 
@@ -38,7 +38,7 @@ def simulated(regression):
 for name in sys.argv[1:] or ("log_loss", "root_mean_squared_error", "roc_auc"):
     problem = "regression" if "error" in name else "binary"
     predictions, y = simulated(problem == "regression")
-    metric = metric_for(name, Task(None if problem == "regression" else np.arange(2)))
+    metric = metric_for(name, task_for(None if problem == "regression" else np.arange(2)))
     columns, names = [each[:, None] for each in predictions], list(map(str, range(MEMBERS)))
     sample = Sample(metric, names, columns, y, None, columns, ())
     ours, our_seconds = protocol.timed(partial(greedy_weights, sample, metric))

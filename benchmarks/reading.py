@@ -27,10 +27,10 @@ print(json.dumps({{"seconds": round(seconds, 3), "peak_mb": peak // 1024}}))
 """
 SETUP = """
 from blendwise.runtime.columns import Column
-from blendwise.table.opening import open_source
-from blendwise.table.options import ReadOptions
-from blendwise.table.pieces import Pieces
-from blendwise.table.reading import read_table
+from blendwise.table.formats.opening import open_source
+from blendwise.table.formats.options import ReadOptions
+from blendwise.table.values.batches import Pieces
+from blendwise.table.values.reading import read_table
 
 kinds = {f"{prefix}{i}": "number" for prefix in "xn" for i in range(4)}
 kinds |= {"city": "text", "plan": "text", "joined": "date"}

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from blendwise import BlendClassifier, load
-from blendwise.members.convert.forms import form_of
+from blendwise.members.convert.to_arrays import form_of
 
 UNPICKLE = """
 import pickle, pandas

@@ -1,9 +1,10 @@
 """Open and read a file in one call."""
 
 from blendwise.runtime.columns import Column
-from blendwise.table import pieces, reading
-from blendwise.table.opening import open_source
-from blendwise.table.options import ReadOptions
+from blendwise.table.formats.opening import open_source
+from blendwise.table.formats.options import ReadOptions
+from blendwise.table.values import batches as pieces
+from blendwise.table.values import reading
 
 
 def read_table(path, options=None, as_text=()):

@@ -5,7 +5,7 @@ import pytest
 
 import blendwise
 
-ORDER = ["runtime", "table", "task", "splits", "combine", "members", "training", "report"]
+ORDER = ["runtime", "table", "task", "splits", "combine", "members", "report", "training"]
 ORDER += ["estimators", "cli"]
 ROOT = Path(blendwise.__file__).parent
 

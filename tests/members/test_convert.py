@@ -17,9 +17,11 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
 from blendwise import BlendClassifier, BlendRegressor
-from blendwise.members.convert.forms import form_of
-from blendwise.runtime import kernels, sieve, walk
+from blendwise.members.convert.to_arrays import form_of
+from blendwise.runtime import batch_traversal as sieve
+from blendwise.runtime import kernels
 from blendwise.runtime import neighbors as searches
+from blendwise.runtime import traversal as walk
 from blendwise.runtime.foreign import call
 
 TAKES_GAPS = {
@@ -132,7 +134,7 @@ def test_compiled_and_plain_kernels_give_the_same_bits(name, monkeypatch):
 
 
 def test_a_form_that_differs_is_not_used(binary, monkeypatch):
-    from blendwise.members.convert import forms
+    from blendwise.members.convert import to_arrays as forms
 
     wrong = form_of(linear_model.LogisticRegression(tol=0.1).fit(*binary), "predict_proba")
     monkeypatch.setattr(forms, "form_of", lambda *_: wrong)

@@ -13,11 +13,11 @@ from blendwise.report.summary import summarise
 from blendwise.splits.layout import Layout
 from blendwise.splits.plan import Split
 from blendwise.task.scoring import metric_for
-from blendwise.task.target import Task
+from blendwise.task.target import task_for
 
 
 def combined(y, predictions, classes=0, weights=None, positive=1, time=None, combiner="mean"):
-    task = Task(np.arange(classes) if classes else None)
+    task = task_for(np.arange(classes) if classes else None)
     names = [f"m{i}" for i in range(len(predictions))]
     columns = [np.reshape(each, (len(y), -1)).astype(float) for each in predictions]
     metric = metric_for(None, task, positive)

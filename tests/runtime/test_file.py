@@ -101,7 +101,9 @@ def test_any_changed_byte_is_noticed(path, tmp_path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_a_forged_file_is_refused_or_safe_to_run(path, tmp_path, monkeypatch):
     """With a true checksum, only validation guards the kernels. NumPy raises on a bad index."""
-    from blendwise.runtime import neighbors, sieve, walk
+    from blendwise.runtime import batch_traversal as sieve
+    from blendwise.runtime import neighbors
+    from blendwise.runtime import traversal as walk
 
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
     for kernel in (walk.WALK, sieve.SIEVE, neighbors.SEARCH):

@@ -19,9 +19,9 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 from blendwise import BlendClassifier, BlendRegressor, load
+from blendwise.runtime.batch_traversal import SIEVE
 from blendwise.runtime.file import UntrustedModelError
-from blendwise.runtime.sieve import SIEVE
-from blendwise.runtime.walk import WALK
+from blendwise.runtime.traversal import WALK
 
 
 @pytest.fixture

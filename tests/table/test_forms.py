@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from readers import read_pieces, read_table
 
-from blendwise.table import blocks
-from blendwise.table.options import ReadOptions
+from blendwise.table.formats import blocks
+from blendwise.table.formats.options import ReadOptions
 
 NAMES = ["id", "age", "income", "joined", "city"]
 ROWS = [

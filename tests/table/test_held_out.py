@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from readers import read_table
 
-from blendwise.table.held_out import read_held_out
-from blendwise.table.pairing import pair_files
-from blendwise.table.prediction_file import write_held_out
+from blendwise.table.prediction_files.file import write_held_out
+from blendwise.table.prediction_files.held_out import read_held_out
+from blendwise.table.prediction_files.pairing import pair_files
 
 BINARY = ["no", "yes"]
 EXPECTED = [[0.9, 0.1], [0.2, 0.8], [0.7, 0.3]]

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from blendwise.table.infer import as_table, infer_schema
+from blendwise.table.values.infer import as_table, infer_schema
 
 ROWS = np.arange(60)
 

@@ -7,9 +7,9 @@ import pytest
 from polars.testing import assert_frame_equal
 from readers import read_table
 
-from blendwise.table import blocks, limits, loading
-from blendwise.table.names import find_column
-from blendwise.table.options import ReadOptions
+from blendwise.table.formats import blocks, limits, loading
+from blendwise.table.formats.names import find_column
+from blendwise.table.formats.options import ReadOptions
 
 
 @pytest.fixture

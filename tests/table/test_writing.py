@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from readers import read_table
 
-from blendwise.table.writing import check_output, write_table
+from blendwise.table.formats.writing import check_output, write_table
 
 FRAME = pl.DataFrame(
     {

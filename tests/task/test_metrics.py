@@ -7,7 +7,7 @@ from sklearn import metrics
 from blendwise.runtime.predictor import probabilities
 from blendwise.task.metrics import Metric
 from blendwise.task.scoring import metric_for
-from blendwise.task.target import Task
+from blendwise.task.target import Regression, task_for
 
 CASES = [
     (0, "neg_root_mean_squared_error", metrics.root_mean_squared_error),
@@ -33,10 +33,10 @@ CASES = [
 def rows_for(classes, seed):
     rng = np.random.default_rng(seed)
     if not classes:
-        return Task(), rng.normal(size=60), rng.normal(size=(60, 1)), rng.random(60)
+        return Regression(), rng.normal(size=60), rng.normal(size=(60, 1)), rng.random(60)
     chances = rng.dirichlet(np.ones(classes), 60)
     predictions = chances if classes > 2 else chances[:, 1:].round(1).clip(0.05, 0.95)
-    return Task(np.arange(classes)), np.arange(60) % classes, predictions, rng.random(60)
+    return task_for(np.arange(classes)), np.arange(60) % classes, predictions, rng.random(60)
 
 
 @pytest.mark.parametrize(("classes", "name", "reference"), CASES)

@@ -10,22 +10,22 @@ from typing import Any
 import polars as pl
 
 from ..combine.predictions import PredictionBlend, blend_predictions
+from ..runtime.metadata import TrainingFile
 from ..runtime.records import Evaluation
 from ..runtime.wording import counted, examples
-from ..table.held_out import HeldOutFiles, read_held_out
-from ..table.options import ReadOptions
-from ..table.pairing import pair_files
-from ..table.prediction_file import has_class_columns
-from ..table.writing import write_table
+from ..table.formats.options import ReadOptions
+from ..table.formats.writing import write_table
+from ..table.prediction_files.file import has_class_columns
+from ..table.prediction_files.held_out import HeldOutFiles, read_held_out
+from ..table.prediction_files.pairing import pair_files
 from .combining import combining
 from .console import aside, show, tell
 from .files import check_outputs, read_options
 from .labelled import labelled_rows
-from .origin import Origin
 from .results import class_columns, prediction_table, scores, scores_text
+from .table_summary import task_line
 from .target import Target, read_target
 from .training_table import Columns, read_columns
-from .understood import task_line
 
 
 def run(args: Namespace) -> None:
@@ -39,7 +39,7 @@ def run(args: Namespace) -> None:
     held_out = _read_held_out(truth, target, args)
     ids, tests = held_out.read_test(pairs) if pairs else (None, {})
 
-    everything = labelled_rows(truth.table.frame, [], Origin(truth.origin.target), args.truth)
+    everything = labelled_rows(truth.table.frame, [], TrainingFile(truth.origin.target), args.truth)
     rows = labelled_rows(truth.table.frame, [], truth.origin, args.truth, held_out.rows)
     y = target.y[everything.positions.searchsorted(held_out.rows)]
     notes = [*truth.table.notes, *rows.notes, *held_out.notes]
@@ -57,7 +57,7 @@ def run(args: Namespace) -> None:
 def _target(truth: Columns, args: Namespace) -> Target:
     """A few whole numbers may be classes or a quantity, and the predictions show which."""
     table, name = truth.table, truth.table.find(args.target)
-    rows = labelled_rows(table.frame, [], Origin(name), table.file)
+    rows = labelled_rows(table.frame, [], TrainingFile(name), table.file)
     target = read_target(table, name, rows.y, rows.positions, args.task)
     if args.task or target.task.kind != "multiclass" or rows.y.dtype.kind not in "if":
         return target

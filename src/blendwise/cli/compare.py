@@ -6,8 +6,8 @@ from ..estimators.compare import compare
 from ..runtime.wording import counted
 from .console import show
 from .settings import fitting_seconds, make_estimator
+from .table_summary import announce
 from .training_table import read_training_table
-from .understood import announce
 
 # The members alone, blending with and without a refit, and stacking.
 FITS = 4

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ..runtime.messages import on_command_line
+
 # The library speaks to Python callers. These are whole phrases, so that no user's text matches.
 IN_TERMS_OF_OPTIONS = {
     r"regression \(BlendRegressor, or --task regression\)": "--task regression",
@@ -40,13 +42,13 @@ def aside(text: str) -> None:
 
 def tell(notes: Iterable[object]) -> None:
     for note in notes:
-        aside(f"Note: {' '.join(str(note).splitlines())}")
+        aside(f"Note: {' '.join(on_command_line(note).splitlines())}")
 
 
 def explain(error: Exception | str) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
-    text = str(error)
+    text = on_command_line(error)
     for phrase, replacement in IN_TERMS_OF_OPTIONS.items():
         text = re.sub(phrase, replacement, text)
     return text

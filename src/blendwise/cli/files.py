@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ..runtime.file import load
 from ..runtime.predictor import Predictor
-from ..table.names import find_column, match_columns
-from ..table.opening import check_input
-from ..table.options import ReadOptions
-from ..table.source import Source
-from ..table.writing import check_output
+from ..table.formats.names import find_column, match_columns
+from ..table.formats.opening import check_input
+from ..table.formats.options import ReadOptions
+from ..table.formats.source import Source
+from ..table.formats.writing import check_output
 
 
 def read_options(args: Namespace) -> ReadOptions:

@@ -2,25 +2,26 @@
 
 import time
 from argparse import Namespace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ..estimators.base import BaseBlend
-from ..estimators.evaluation import new_rows
-from ..estimators.importance import (
+from ..runtime.predictor import Predictor
+from ..runtime.records import Evaluation
+from ..runtime.wording import counted, quoted
+from ..table.prediction_files.file import write_held_out
+from ..table.prediction_files.joining import id_keys
+from ..training.evaluation import new_rows
+from ..training.importance import (
     GLIMPSED_ROWS,
     MOST_COLUMNS,
     MOST_GLIMPSED_COLUMNS,
     SHUFFLED_ROWS,
     importance,
 )
-from ..runtime.predictor import Predictor
-from ..runtime.records import Evaluation
-from ..runtime.wording import counted, quoted
-from ..table.joining import id_keys
-from ..table.prediction_file import write_held_out
 from .console import finite, show, tell
 from .files import check_outputs, read_options
 from .labelled import Labelled
@@ -28,8 +29,8 @@ from .new_rows import NewRows, id_like
 from .results import scores, scores_text
 from .scored_rows import read_scored_rows
 from .settings import fitting_seconds, make_estimator, seconds_left
+from .table_summary import announce
 from .training_table import TrainingTable, read_training_table
-from .understood import announce
 
 TIMED_ROWS = 200
 FEW_FOUND = 0.25
@@ -45,7 +46,7 @@ def run(args: Namespace) -> None:
 
     model.set_params(time_limit=fitting_seconds(args))
     model.fit(training.rows.X, training.target.y, **training.rows.extras)
-    training.origin.store(model.predictor_)
+    model.predictor_.notes["table"] = asdict(training.origin)
     try:
         tested = _score(model, test) if test else None
         _measure_importance(model, test, training, args)

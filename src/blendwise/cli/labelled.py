@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from ..runtime.arrays import Array
+from ..runtime.metadata import TrainingFile
 from ..runtime.wording import counted, quoted
-from .origin import Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Labelled:
 def labelled_rows(
     frame: pl.DataFrame,
     features: Iterable[str],
-    roles: Origin,
+    roles: TrainingFile,
     file: str,
     positions: Array | None = None,
 ) -> Labelled:

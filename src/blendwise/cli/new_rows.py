@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from ..runtime.columns import ID_LIKE, Column
+from ..runtime.metadata import TrainingFile
 from ..runtime.schema import Schema
 from ..runtime.wording import counted, examples
-from ..table.names import match_columns
-from ..table.options import ReadOptions
-from ..table.pieces import Pieces, open_new_rows
-from .origin import Origin
+from ..table.formats.names import match_columns
+from ..table.formats.options import ReadOptions
+from ..table.values.batches import Pieces, open_new_rows
 
 
 def id_like(schema: Schema) -> str | None:
@@ -20,7 +20,9 @@ def id_like(schema: Schema) -> str | None:
 class NewRows:
     """An opened file of rows for a model."""
 
-    def __init__(self, path: str, options: ReadOptions, schema: Schema, origin: Origin) -> None:
+    def __init__(
+        self, path: str, options: ReadOptions, schema: Schema, origin: TrainingFile
+    ) -> None:
         self._schema, self._origin = schema, origin
         self.source = open_new_rows(path, options, origin.formats)
         self.features: dict[str, Column] = {}

@@ -3,13 +3,13 @@
 from argparse import Namespace
 from typing import Any
 
+from ..runtime.metadata import TrainingFile
 from ..runtime.predictor import Predictor, probabilities
 from ..runtime.wording import counted
-from ..table.writing import write_table
+from ..table.formats.writing import write_table
 from .console import aside, show, tell
 from .files import check_outputs, named_columns, open_model, read_options
 from .new_rows import NewRows, id_like, problems
-from .origin import Origin
 from .results import class_columns, prediction_table
 
 
@@ -18,7 +18,7 @@ def run(args: Namespace) -> None:
     model = open_model(args)
     if args.interval and model.intervals is None:
         raise ValueError(f"--interval is for regression, and {args.model} predicts classes.")
-    origin = Origin.of(model)
+    origin = TrainingFile(**model.notes.get("table", {}))
     rows = NewRows(args.table, read_options(args), model.schema, origin)
     id_column = rows.find(origin.id or id_like(model.schema))
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
@@ -38,7 +38,9 @@ def run(args: Namespace) -> None:
         aside(f"Wrote {counted(height, 'row')} to {args.out}.")
 
 
-def _predicted(model: Predictor, X: Any, origin: Origin, coverage: float | None) -> dict[str, Any]:
+def _predicted(
+    model: Predictor, X: Any, origin: TrainingFile, coverage: float | None
+) -> dict[str, Any]:
     blend = model.blend(X)
     predicted = model.decide(blend)
     if model.classes:

@@ -5,21 +5,21 @@ from dataclasses import replace
 import polars as pl
 
 from ..runtime.columns import Column
+from ..runtime.metadata import TrainingFile
 from ..runtime.schema import Schema
 from ..runtime.wording import quoted
-from ..table.names import find_column
-from ..table.numerals import read_numerals
-from ..table.pieces import Pieces
-from ..table.source import Source
-from ..table.stored import as_text
+from ..table.formats.names import find_column
+from ..table.formats.source import Source
+from ..table.values.batches import Pieces
+from ..table.values.numerals import read_numerals
+from ..table.values.stored import as_text
 from ..task.target import Task
 from .labelled import Labelled, labelled_rows, plain
 from .new_rows import NewRows
-from .origin import Origin
 
 
 def read_scored_rows(
-    rows: NewRows, schema: Schema, roles: Origin, task: Task
+    rows: NewRows, schema: Schema, roles: TrainingFile, task: Task
 ) -> tuple[Labelled, Pieces]:
     """A weight, group or time column that only the training file had is done without."""
     source = rows.source
@@ -44,7 +44,7 @@ def read_scored_rows(
     ]
     pieces = rows.read({each.name: schema.get(each.name, each) for each in columns if each.name})
     frame = pl.concat(piece.frame for piece in pieces)
-    roles = Origin(target, None, found["group"], found["time"], found["weight"])
+    roles = TrainingFile(target, None, found["group"], found["time"], found["weight"])
     scored = labelled_rows(frame, rows.features, roles, source.file)
     try:
         y = task.labels(task.encode(scored.y))

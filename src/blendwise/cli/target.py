@@ -9,9 +9,9 @@ import polars as pl
 
 from ..runtime.arrays import Array
 from ..runtime.wording import counted, quoted
-from ..table.missing import stripped
-from ..table.reading import Table
-from ..task.target import Task, classification, guess_kind
+from ..table.values.missing import stripped
+from ..table.values.reading import Table
+from ..task.target import Regression, Task, classification, guess_kind
 from .labelled import plain
 
 RARE_SHARE = 0.4
@@ -68,7 +68,7 @@ def read_target(table: Table, name: str, y: Array, positions: Array, kind: str |
                 f"Regression needs numbers, but the target {quoted(name)} holds text, such as "
                 f"{quoted(y[0])}."
             )
-        return Target(Task().encode(y), Task(), None, reason)
+        return Target(Regression().encode(y), Regression(), None, reason)
     if y.dtype.kind not in "if":
         return Target(y, classification(y), None, reason)
     spellings = _spellings(plain(table.frame, name), table.written(name).alias(""), positions)

@@ -7,16 +7,16 @@ from shlex import quote
 
 import polars as pl
 
+from ..runtime.metadata import TrainingFile
 from ..runtime.schema import Schema
 from ..runtime.wording import quoted
-from ..table.infer import infer_schema
-from ..table.names import find_column
-from ..table.opening import open_source
-from ..table.reading import Table, read_table
-from ..table.source import Source
+from ..table.formats.names import find_column
+from ..table.formats.opening import open_source
+from ..table.formats.source import Source
+from ..table.values.infer import infer_schema
+from ..table.values.reading import Table, read_table
 from .files import named_columns, read_options
 from .labelled import Labelled, labelled_rows, plain
-from .origin import Origin
 from .target import Target, read_target
 
 ROLES = ("target", "id", "group", "time", "weight")
@@ -27,7 +27,7 @@ class Columns:
     """A table and the parts that its columns play. `set_aside` has the option for each."""
 
     table: Table
-    origin: Origin
+    origin: TrainingFile
     set_aside: dict[str, str]
     categorical: list[str]
 
@@ -45,8 +45,9 @@ class TrainingTable:
         return infer_schema(self.rows.X if weights is None else self.rows.X.filter(weights != 0))
 
     @property
-    def origin(self) -> Origin:
-        return replace(self.columns.origin, labels=self.target.labels)
+    def origin(self) -> TrainingFile:
+        labels = self.target.labels
+        return replace(self.columns.origin, labels=tuple(labels) if labels else None)
 
 
 def read_columns(path: str, args: Namespace) -> Columns:
@@ -88,13 +89,13 @@ def _set_aside(roles: dict[str, str], dropped: list[str]) -> dict[str, str]:
     return {name: f"--{role}" for role, name in uses if role != "time"}
 
 
-def _origin(roles: dict[str, str], table: Table, source: Source, args: Namespace) -> Origin:
+def _origin(roles: dict[str, str], table: Table, source: Source, args: Namespace) -> TrainingFile:
     layout = [
         *(["--sheet", quote(args.sheet)] if args.sheet else []),
         *(["--header-row", str(args.header_row)] if args.header_row else []),
         *(["--no-header"] if args.no_header else []),
     ]
-    return Origin(
+    return TrainingFile(
         target=roles["target"],
         id=roles.get("id"),
         group=roles.get("group"),

@@ -17,7 +17,14 @@ from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
 from ..task.metrics import part
 from ..task.scoring import metric_for
-from ..task.target import Task, as_target, as_weights, classification, guess_kind
+from ..task.target import (
+    Regression,
+    Task,
+    as_target,
+    as_weights,
+    classification,
+    guess_kind,
+)
 from .crossfit import PARTS, combine
 from .flags import flags
 from .pool import cross_calibrate
@@ -190,7 +197,7 @@ def _task(kind: str | None, y: Array, predictions: Mapping[str, Any]) -> Task:
         kind = "classification" if wide or few else "regression"
     if kind not in ("classification", "regression"):
         raise ValueError(f'task must be "classification", "regression" or None; got {kind!r}.')
-    return classification(y) if kind == "classification" else Task()
+    return classification(y) if kind == "classification" else Regression()
 
 
 def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice(None)) -> Array:

@@ -1,1 +1,1 @@
-"""The scikit-learn classes, and the engine under them."""
+"""The scikit-learn classes, a thin front on `training`."""

@@ -19,14 +19,14 @@ from ..runtime.kernels import thread_budget
 from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
 from ..runtime.rows import column_names, is_frame, take_rows
+from ..training.engine import fit_blend
+from ..training.evaluation import evaluate, new_rows
 from ..training.executors import core_budget
-from .engine import fit_blend
-from .evaluation import evaluate, new_rows
-from .importance import GLIMPSED_ROWS, MOST_GLIMPSED_COLUMNS, importance
-from .inputs import Given
-from .parts import Weighting, member_alone
-from .planning import is_named
-from .roster import named
+from ..training.importance import GLIMPSED_ROWS, MOST_GLIMPSED_COLUMNS, importance
+from ..training.inputs import FitArguments
+from ..training.member_list import named
+from ..training.planning import is_named
+from .fitted_members import Weighting, member_alone
 
 _pools = cache(ThreadpoolController)
 
@@ -108,7 +108,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         X_val, y_val : optional
             Rows for the combiner to learn from, in place of `cv`.
         """
-        given = Given(X, y, sample_weight, groups, time, X_val, y_val)
+        given = FitArguments(X, y, sample_weight, groups, time, X_val, y_val)
         outcome = fit_blend(self, given, self._for_classes)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)

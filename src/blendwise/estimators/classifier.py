@@ -6,8 +6,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from ..runtime.arrays import Array
+from ..training.planning import is_named
 from .base import BaseBlend
-from .planning import is_named
 
 
 def _combiner_has(*methods: str) -> Any:

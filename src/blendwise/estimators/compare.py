@@ -16,15 +16,15 @@ from ..runtime.rows import take_rows
 from ..runtime.wording import figure, html_table, text_table
 from ..splits.layout import Layout, as_groups, as_time
 from ..splits.plan import plan_splits
-from ..table.infer import as_table
+from ..table.values.infer import as_table
 from ..task.metrics import part
 from ..task.target import as_target, as_weights, classification
 from ..training.cache import Memo
+from ..training.engine import Outcome, fit_blend
+from ..training.evaluation import new_rows
+from ..training.inputs import FitArguments, as_seed, same_length
+from ..training.planning import is_named
 from .base import BaseBlend
-from .engine import Outcome, fit_blend
-from .evaluation import new_rows
-from .inputs import Given, as_seed, same_length
-from .planning import is_named
 
 HOLDOUT, FOLDS = 0.25, 5
 
@@ -123,7 +123,7 @@ def compare(
     seed = as_seed(estimator.random_state)
     [outer] = plan_splits(test_size, layout, seed, X, y, None)
     train, test = (
-        Given(take_rows(X, side), y[side], *(part(each, side) for each in extras))
+        FitArguments(take_rows(X, side), y[side], *(part(each, side) for each in extras))
         for side in (outer.train, outer.held_out)
     )
     blends, singles = _fitted(clone(estimator).set_params(random_state=seed), train)
@@ -151,7 +151,7 @@ def compare(
     return Comparison(tuple(methods), tested.metric.name, len(tested.y), _advice(judge, scores))
 
 
-def _fitted(estimator: BaseBlend, train: Given) -> tuple[dict[str, Outcome], Outcome]:
+def _fitted(estimator: BaseBlend, train: FitArguments) -> tuple[dict[str, Outcome], Outcome]:
     """Each method, and every member refitted. What they have in common is fitted and said once."""
     holdout = estimator.cv if isinstance(estimator.cv, float) else HOLDOUT
     folds = estimator.cv if isinstance(estimator.cv, Integral) else FOLDS

@@ -27,7 +27,7 @@ from ..runtime.rows import take_rows
 from ..runtime.steps import FLOOR, Affine, Apply, Step, average, chain
 from ..task.target import Task
 from .base import Data, Fit, Learner, Work
-from .convert.forms import compiled
+from .convert.to_arrays import compiled
 from .convert.transformers import Table
 from .stopping_sets import fit_stopped, fix_rounds, stops_early
 

@@ -53,18 +53,18 @@ class Data:
 
 
 @dataclass(eq=False)
-class Clock:
+class Deadline:
     """Tells a member that trains in rounds when to make do with what it has."""
 
     seconds: float | None = None
     cancelled: Callable[[], bool] = bool
     started: float = field(default_factory=time.perf_counter)
-    rang: bool = False
+    cut_short: bool = False
 
-    def rings(self) -> bool:
+    def expired(self) -> bool:
         late = self.seconds is not None and time.perf_counter() - self.started > self.seconds
-        self.rang = self.rang or late or self.cancelled()
-        return self.rang
+        self.cut_short = self.cut_short or late or self.cancelled()
+        return self.cut_short
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Work:
     threads: int = 1
     rounds: int | None = None
     keep: bool = True
-    clock: Clock = field(default_factory=Clock)
+    deadline: Deadline = field(default_factory=Deadline)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from .builtin.classic import Classic
 from .builtin.kernel import KernelRidge
 from .builtin.linear import Additive
 from .builtin.network import Perceptron
-from .builtin.views import plain
+from .builtin.preprocessing import plain
 
 LIGHTGBM = Boosting(size=1.2, depth=7, logarithmic=False)
 EXTRA = Boosting(size=1.2, pace=1.4, column_share=0.7, random_cuts=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, require
+from .batch_traversal import LANES
 from .blend import Decision, beside
 from .intervals import Intervals
 from .kernels import compiling
@@ -16,7 +17,6 @@ from .originals import as_original
 from .records import Leaderboard, Verdict
 from .rows import count_rows, take_rows
 from .schema import Schema
-from .sieve import LANES
 from .steps import Chain, Step, both_classes
 from .wording import listed
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Bytes, Indices, Matrix, Vector, indices, require, within
+from .batch_traversal import LANES, SIEVE, sieve_layout
 from .rows import dense_columns
-from .sieve import LANES, SIEVE, sieve_layout
 from .steps import Step
-from .walk import WALK, walk_plain
+from .traversal import WALK, walk_plain
 
 NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("left", "u4")])
 # Trees of more nodes than this are quicker to walk than to sieve.

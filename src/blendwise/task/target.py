@@ -1,7 +1,7 @@
 """The differences between two classes, many classes and regression, in one place."""
 
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,61 +13,43 @@ from ..runtime.wording import listed
 MOST_CLASSES = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """Classes are coded 0 to K-1 in sorted order. Regression has no classes.
+class Task(ABC):
+    """What is predicted, and all that follows from it.
 
-    A prediction has `width` columns: a value, the second class's probability, or one
-    probability for each of more classes.
+    A prediction has `width` columns: a value, the second class's probability, or one probability
+    for each of more classes. `link` maps predictions to scores that can be added up, and
+    `inverse_link` maps those back. Classes are coded 0 to K-1 in sorted order.
     """
 
+    kind: ClassVar[str]
+    link: ClassVar[Step]
+    inverse_link: ClassVar[Step]
     classes: Array | None = None
+    n_classes: int = 0
+    width: int = 1
 
-    @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
+    @abstractmethod
+    def encode(self, values: Any) -> Array:
+        """The codes of labels, or a quantity's numbers."""
 
-    @property
-    def kind(self) -> str:
-        return {0: "regression", 2: "binary"}.get(self.n_classes, "multiclass")
-
-    @property
-    def width(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
-
-    @property
-    def link(self) -> Step:
-        """From predictions to scores that can be added up."""
-        return {"binary": Apply("logit"), "multiclass": Apply("log")}.get(self.kind, Chain())
-
-    @property
-    def inverse_link(self) -> Step:
-        return {"binary": Apply("sigmoid"), "multiclass": Apply("softmax")}.get(self.kind, Chain())
-
+    @abstractmethod
     def labels(self, y: Array) -> Array:
-        return y if self.classes is None else self.classes[y]
+        """Encoded targets as the user gave them."""
+
+    @abstractmethod
+    def row_losses(self, y: Array, predictions: Array) -> Array:
+        """Squared error or log loss."""
 
     def perfect(self, y: Array) -> Array:
         """The predictions that are exactly right."""
-        return np.eye(self.width)[y] if self.width > 1 else floats(y)[:, None]
+        return floats(y)[:, None]
 
     def constant(self, y: Array, weights: Array | None) -> Array:
-        """The best prediction that ignores the features."""
-        if self.width == 1:
-            return np.array([np.average(y, weights=weights)])
-        totals = np.bincount(y, weights, self.width)
-        return totals / totals.sum()
-
-    def row_losses(self, y: Array, predictions: Array) -> Array:
-        """Squared error or log loss."""
-        if self.classes is None:
-            return (predictions[:, 0] - y) ** 2
-        return -np.log(np.maximum(self.chance_of_truth(y, predictions), np.finfo(float).eps))
+        """The prediction of least `row_losses` that ignores the features."""
+        return np.array([np.average(y, weights=weights)])
 
     def chance_of_truth(self, y: Array, predictions: Array) -> Array:
-        if self.width == 1:
-            return np.abs(predictions[:, 0] + (y - 1))
-        return predictions[np.arange(len(y)), y]
+        return np.abs(predictions[:, 0] + (y - 1))
 
     def aligned(self, known: Array, absent: float = 0.0) -> Step:
         """From one column for each of the `known` class codes to the prediction's columns."""
@@ -75,15 +57,6 @@ class Task:
             return Chain() if self.width > 1 else select([1])
         places = np.eye(self.n_classes)[known][:, -self.width :]
         return Linear(floats(places), absent * (1 - places.sum(axis=0)))
-
-    def encode(self, values: Any) -> Array:
-        """Codes of labels, or a regression target's numbers."""
-        y = as_target(values)
-        if self.classes is None:
-            return _numbers(y)
-        distinct, places = _distinct(y)
-        codes = [self.code(label) for label in distinct.tolist()]
-        return np.array(codes, dtype=np.intp)[places]
 
     def code(self, label: Any) -> int:
         classes = [] if self.classes is None else self.classes.tolist()
@@ -93,6 +66,77 @@ class Task:
         if loose.count(folded(spelling(label))) != 1:
             raise ValueError(f"The label {label!r} is not one of the classes: {listed(classes)}.")
         return loose.index(folded(spelling(label)))
+
+
+class Regression(Task):
+    """The target is a quantity."""
+
+    kind = "regression"
+    link = inverse_link = Chain()
+
+    def encode(self, values: Any) -> Array:
+        return _numbers(as_target(values))
+
+    def labels(self, y: Array) -> Array:
+        return y
+
+    def row_losses(self, y: Array, predictions: Array) -> Array:
+        return (predictions[:, 0] - y) ** 2
+
+
+class Classification(Task):
+    """The target is one of `classes`."""
+
+    classes: Array
+
+    def __init__(self, classes: Array) -> None:
+        self.classes, self.n_classes = classes, len(classes)
+
+    def encode(self, values: Any) -> Array:
+        distinct, places = _distinct(as_target(values))
+        codes = [self.code(label) for label in distinct.tolist()]
+        return np.array(codes, dtype=np.intp)[places]
+
+    def labels(self, y: Array) -> Array:
+        return self.classes[y]
+
+    def row_losses(self, y: Array, predictions: Array) -> Array:
+        return -np.log(np.maximum(self.chance_of_truth(y, predictions), np.finfo(float).eps))
+
+
+class Binary(Classification):
+    """Two classes. A prediction is the probability of the second."""
+
+    kind = "binary"
+    link, inverse_link = Apply("logit"), Apply("sigmoid")
+
+
+class Multiclass(Classification):
+    """Three or more classes. A prediction has a probability for each."""
+
+    kind = "multiclass"
+    link, inverse_link = Apply("log"), Apply("softmax")
+
+    def __init__(self, classes: Array) -> None:
+        super().__init__(classes)
+        self.width = len(classes)
+
+    def perfect(self, y: Array) -> Array:
+        return np.eye(self.width)[y]
+
+    def constant(self, y: Array, weights: Array | None) -> Array:
+        totals = np.bincount(y, weights, self.width)
+        return totals / totals.sum()
+
+    def chance_of_truth(self, y: Array, predictions: Array) -> Array:
+        return predictions[np.arange(len(y)), y]
+
+
+def task_for(classes: Array | None) -> Task:
+    """The task with these sorted classes, or regression if there are none."""
+    if classes is None:
+        return Regression()
+    return Binary(classes) if len(classes) == 2 else Multiclass(classes)
 
 
 def as_target(values: Any) -> Array:
@@ -141,7 +185,7 @@ def classification(*targets: Any) -> Task:
             f"The target has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
             "If it is a quantity, use regression (BlendRegressor, or --task regression)."
         )
-    return Task(classes)
+    return task_for(classes)
 
 
 def guess_kind(y: Array) -> str:

@@ -1,1 +1,1 @@
-"""Run member-by-split fits: order, time limit, failures and cache, on local cores or Dask."""
+"""The whole fit: its settings, its stages, and the jobs that run on local cores or Dask."""

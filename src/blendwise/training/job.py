@@ -11,7 +11,7 @@ import numpy as np
 from sklearn import config_context
 from threadpoolctl import ThreadpoolController
 
-from ..members.base import Clock, Data, Fit, Learner, Work
+from ..members.base import Data, Deadline, Fit, Learner, Work
 from ..runtime.kernels import thread_budget
 from ..splits.plan import Split
 
@@ -65,7 +65,9 @@ def run(
         pools.select(user_api="openmp").limit(limits=threads),
         np.errstate(all="ignore"),
     ):
-        work = Work(data, job.split, seed, threads, job.rounds, job.keep, Clock(seconds, cancelled))
+        work = Work(
+            data, job.split, seed, threads, job.rounds, job.keep, Deadline(seconds, cancelled)
+        )
         fit = job.learner.fit(work)
     if fit.outputs is not None:
         if len(fit.outputs) != len(job.split.held_out):
@@ -74,7 +76,8 @@ def run(
             )
         if gaps := np.count_nonzero(~np.isfinite(fit.outputs).all(axis=1)):
             raise ValueError(f"it predicted NaN or infinity for {gaps} held-out rows")
-    fit_time = time.perf_counter() - work.clock.started
+    fit_time = time.perf_counter() - work.deadline.started
     return Done(
-        replace(fit, model=fit.model if job.keep else None, fit_time=fit_time), work.clock.rang
+        replace(fit, model=fit.model if job.keep else None, fit_time=fit_time),
+        work.deadline.cut_short,
     )

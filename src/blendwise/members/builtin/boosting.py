@@ -16,9 +16,9 @@ from ..base import Data, Fit, Learner, Work
 from ..convert.trees import as_trees
 from .crosses import Pair, find_crosses, find_pairs, pair_steps
 from .encoding import Cross, crowded, encoded, encoder, encoding_width
+from .preprocessing import FEW_LEVELS, plain
 from .scale import Scale, scale_for
 from .stopping import Stopper
-from .views import FEW_LEVELS, plain
 
 # The held-out rows are scored after every so many rounds.
 STRIDE = 10
@@ -185,7 +185,7 @@ def _booster(
 def _grow(booster: lightgbm.Booster, rounds: int, work: Work) -> None:
     for _ in range(rounds):
         booster.update()
-        if work.clock.rings():
+        if work.deadline.expired():
             return
 
 

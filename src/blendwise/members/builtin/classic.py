@@ -12,9 +12,9 @@ from ...runtime.features import Impute
 from ...runtime.steps import Clip, Step, chain, select
 from ..adapter import Adapter, Fitted
 from ..base import Data, Learner
-from ..convert.forms import converted
+from ..convert.to_arrays import converted
 from ..convert.transformers import Table
-from .views import plain, smooth
+from .preprocessing import plain, smooth
 
 # Below any real value, and within single precision, which is what forests compare in.
 GAP = -1e36

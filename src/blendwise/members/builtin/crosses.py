@@ -9,7 +9,7 @@ from ...runtime.features import OPERATIONS, Pairs
 from ...runtime.steps import Step
 from ..base import Data
 from .encoding import Cross, cells
-from .views import FEW_LEVELS, plain
+from .preprocessing import FEW_LEVELS, plain
 
 type Pair = tuple[str, int, int]
 

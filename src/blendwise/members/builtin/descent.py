@@ -89,7 +89,7 @@ class Descent:
         for _ in range(self.schedule.steps):
             self._differentiate(next(self.batches))
             self._update()
-            if self.work.clock.rings():
+            if self.work.deadline.expired():
                 break
         # What has decayed to nothing would become denormal numbers, which are very slow.
         for array in (self.values, self.momentum, self.power, self.mean):

@@ -9,7 +9,7 @@ from ...runtime.arrays import Array, floats, indices
 from ...runtime.features import Lookup, hash_rows
 from ...runtime.steps import Step, chain, concat
 from ..base import Data, Work
-from .views import View, plain
+from .preprocessing import View, plain
 
 type Cross = tuple[int, ...]
 

@@ -19,9 +19,9 @@ from ...runtime.steps import Affine, Linear, Step, average, chain
 from ...task.target import Task
 from ..base import Data, Fit, Learner, Work
 from .encoding import step_with_means, with_means
+from .preprocessing import smooth, whitening
 from .scale import scale_for
 from .stopping import Stopper
-from .views import smooth, whitening
 
 F = np.float32
 CUSP = 1e-4

@@ -15,9 +15,9 @@ from ...runtime.rows import is_sparse
 from ...runtime.steps import Linear, Mix, Step, chain, concat
 from ..base import Data, Fit, Learner, Work
 from .encoding import Cross, cells, lookup
+from .preprocessing import plain, smooth
 from .scale import scale_for
 from .stopping import Stopper
-from .views import plain, smooth
 
 F = np.float32
 RAMPS = 8
@@ -162,7 +162,7 @@ class _Problem:
             return loss, (slope * units).ravel()
 
         def watch(intermediate_result: Any) -> None:
-            if self.work.clock.rings():
+            if self.work.deadline.expired():
                 raise StopIteration
 
         options = {"maxiter": 20, "ftol": 2e-5, "maxcor": 6}

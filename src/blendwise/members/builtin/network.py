@@ -11,9 +11,9 @@ from ...runtime.steps import Step, chain
 from ..base import Data, Fit, Learner, Work
 from .descent import Descent, Layers, Schedule, forward
 from .encoding import step_with_means, with_means
+from .preprocessing import smooth, whitening
 from .scale import scale_for
 from .stopping import Stopper
-from .views import smooth, whitening
 
 
 @dataclass(frozen=True)

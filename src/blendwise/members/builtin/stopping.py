@@ -50,7 +50,7 @@ class Stopper:
         self.models.append(model)
         if not len(self.y):
             self.place = len(self.models) - 1
-            return len(self.models) < (self.work.rounds or 1) and not self.work.clock.rings()
+            return len(self.models) < (self.work.rounds or 1) and not self.work.deadline.expired()
         started = time.perf_counter()
         predictions = predict()
         self.predict_time = time.perf_counter() - started
@@ -68,7 +68,7 @@ class Stopper:
         progressed = judging & (seen < self.mark * (1 - self.tolerance))
         self.mark[progressed] = seen[progressed]
         self.waited = np.where(progressed, 0, self.waited + 1)
-        return bool((self.waited < self.patience).any()) and not self.work.clock.rings()
+        return bool((self.waited < self.patience).any()) and not self.work.deadline.expired()
 
     @property
     def model(self) -> Any:

@@ -144,7 +144,7 @@ def _tabulated(
     results = outputs(known)
     with suppress(ValueError):  # An encoder may refuse either, and then so does the step.
         results = list(map(np.vstack, zip(results, outputs(gaps), strict=True)))
-        keys = tuple(map(np.append, keys, gaps, strict=False))
+        keys = tuple(map(np.append, keys, gaps, strict=True))
     with suppress(ValueError):
         results = list(map(np.vstack, zip(results, outputs(strangers), strict=True)))
     varies = [~np.isclose(each, each[0], 0, 0, equal_nan=True).all(axis=0) for each in results]

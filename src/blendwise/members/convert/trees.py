@@ -10,8 +10,8 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from ...runtime.arrays import Array, floats, indices
 from ...runtime.steps import Affine, Apply, Step, chain
+from ...runtime.traversal import LARGEST
 from ...runtime.trees import Trees
-from ...runtime.walk import LARGEST
 
 # Codes of treelite's serialization format, version 4.
 LEAF, CATEGORICAL = 0, 2

@@ -1,0 +1,49 @@
+"""Open a file with the reader for its format."""
+
+import os
+from pathlib import Path
+
+from .options import ReadOptions
+from .source import Source, StrPath
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ARCHIVES = (b"\x1f\x8b", b"\xfd7zX", b"\x28\xb5\x2f\xfd")
+
+
+def open_source(path: StrPath, options: ReadOptions, usual_encoding: str | None = None) -> Source:
+    """The first bytes decide, because exports often carry another format's extension.
+
+    Readers are imported on demand, so that a CSV file does not wait for the others' libraries.
+    """
+    path = Path(path)
+    check_input(path)
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start in _WORKBOOKS:
+        from .workbook import open_workbook
+
+        return open_workbook(path, options)
+    if start == b"PAR1":
+        from .parquet import open_parquet
+
+        return open_parquet(path, options)
+    if start.startswith(_ARCHIVES):
+        raise ValueError(f"{path} is compressed. Unpack it first.")
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
+        from .json_lines import open_records
+
+        return open_records(path, options, usual_encoding)
+    from .delimited import open_delimited
+
+    return open_delimited(path, options, usual_encoding)
+
+
+def check_input(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(f"Cannot read {path}: there is no such file.")
+    if not path.is_file():
+        raise OSError(f"Cannot read {path}: it is a folder or a pipe, not a file.")
+    if not os.access(path, os.R_OK):
+        raise PermissionError(f"Cannot read {path}: permission denied.")
+    if not path.stat().st_size:
+        raise ValueError(f"{path} is empty.")

@@ -1,0 +1,138 @@
+"""Read a sheet of an Excel or OpenDocument workbook."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from ...runtime.wording import counted, examples, quoted
+from . import limits
+from .cells import as_text, column_type, exact, to_column
+from .header import SAMPLE_ROWS, Row, find_header, is_filled, without_footer
+from .names import name_key
+from .options import ReadOptions
+from .source import Source, with_places
+
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
+
+
+def open_workbook(path: Path, options: ReadOptions) -> Source:
+    notes: list[str] = []
+    top, rows = _sheet_rows(path, options.sheet, notes)
+    skipped = max(0, (options.header_row or 1) - top)
+    sample = [
+        Row(number, [as_text(_value(cell)).strip() for cell in row])
+        for number, row in enumerate(rows[skipped : skipped + SAMPLE_ROWS], top + skipped)
+    ]
+    header = find_header(sample, options, str(path), "row", notes)
+    body = rows[header.first_data - top :]
+
+    def pieces(_: Sequence[str]) -> Iterator[pl.DataFrame]:
+        if not body:
+            return iter(())
+        columns = zip(*body, strict=True)
+        frame = pl.DataFrame(list(map(_column, header.names, columns, strict=True)))
+        frame = with_places(frame, header.first_data)
+        filled = is_filled(frame)
+        if not filled.all():
+            notes.append(f"Skipped {counted(frame.height - int(filled.sum()), 'empty row')}.")
+        return without_footer(iter([frame.filter(filled)]), "row", notes)
+
+    return Source(str(path), options, header.names, pieces, notes, unnamed=header.unnamed)
+
+
+def _value(cell: Any) -> Any:
+    return cell.value if type(cell) is CellError else exact(cell)
+
+
+def _column(name: str, cells: Sequence[Any]) -> pl.Series:
+    values = list(map(_value, cells))
+    return to_column(name, values, column_type(set(map(type, values))))
+
+
+def _sheet_rows(path: Path, wanted: str | None, notes: list[str]) -> tuple[int, list[list[Any]]]:
+    """The number of the sheet's first used row, and its rows from there."""
+    try:
+        if zipfile.is_zipfile(path):
+            _check_size(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheet = _named_sheet(book, wanted, path) if wanted else _main_sheet(book, path, notes)
+            top = sheet.start[0] + 1 if sheet.start else 1
+            return top, sheet.to_python(preserve_errors=True, empty_as_none=True)
+    except PasswordError:
+        raise ValueError(f"{path} has a password. Save a copy without one.") from None
+    except CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
+        raise ValueError(
+            f"{path} is a damaged workbook, or an archive that must be unpacked first."
+        ) from None
+
+
+def _named_sheet(book: CalamineWorkbook, wanted: str, path: Path) -> CalamineSheet:
+    names = book.sheet_names
+    known = {str(number): name for number, name in enumerate(names, 1)}
+    known |= {name_key(name): name for name in names} | {name: name for name in names}
+    name = known.get(str(wanted)) or known.get(name_key(str(wanted)))
+    if name is None:
+        raise ValueError(f"{path} has no sheet {quoted(wanted)}. It has: {examples(names, 20)}.")
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _main_sheet(book: CalamineWorkbook, path: Path, notes: list[str]) -> CalamineSheet:
+    """The first visible sheet that is more than a cover page."""
+    sheets = [
+        book.get_sheet_by_name(entry.name, load_merged_cells=False)
+        for entry in book.sheets_metadata
+        if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible
+    ]
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if not sheets:
+        raise ValueError(f"{path} has no visible sheet with anything on it.")
+    enough = min(200, max(sheet.height * sheet.width for sheet in sheets) / 2)
+    chosen = next(sheet for sheet in sheets if sheet.height * sheet.width >= enough)
+    if others := [sheet.name for sheet in sheets if sheet is not chosen]:
+        notes.append(f"Read sheet {quoted(chosen.name)}, not {examples(others)}. See --sheet.")
+    return chosen
+
+
+def _check_size(path: Path) -> None:
+    """calamine unpacks everything and lays out every cell up to the farthest one."""
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+        unpacked = sum(part.file_size for part in parts)
+        limits.check(unpacked, limits.MAX_WORKBOOK_BYTES, "bytes unpacked", f"The workbook {path}")
+        area = 0
+        for part in parts:
+            # Reading to the end also exposes a part that is larger than the archive declares.
+            with archive.open(part) as content:
+                area += _used_area(content) * ("worksheets/" in part.filename)
+            subject = f"The area of {path}, up to its farthest filled cells,"
+            limits.check(area, limits.MAX_SHEET_CELLS, "cells", subject)
+
+
+def _used_area(content: IO[bytes]) -> int:
+    height = width = 0
+    tail = b""
+    while chunk := content.read(1 << 22):
+        if cells := _FILLED_CELL.findall(tail + chunk):
+            columns, rows = map(set, zip(*cells, strict=True))
+            height = max(height, *map(int, rows))
+            width = max(width, *map(_column_number, columns))
+        tail = chunk[-200:]
+    return height * width
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))

@@ -1,0 +1,96 @@
+"""Put the fitted parts together as one predictor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..combine.conformal import fit_intervals
+from ..combine.crossfit import Combined
+from ..members.base import Data, Fit
+from ..members.convert.to_arrays import compiled
+from ..members.convert.transformers import Table
+from ..report.summary import summarise
+from ..runtime.arrays import floats
+from ..runtime.predictor import Predictor
+from ..runtime.records import BLEND
+from ..runtime.rows import is_sparse
+from ..runtime.steps import Step, select
+from .first_level import Trained
+from .planning import Plan
+
+
+def assemble(
+    settings: Any,
+    plan: Plan,
+    trained: Sequence[Trained],
+    final: Mapping[str, Sequence[Fit]],
+    combined: Combined,
+) -> Predictor:
+    data, task, combiner, scored = plan.data, plan.data.task, combined.combiner, combined.scored
+    seen = np.unique(np.concatenate([split.train for split in plan.splits]))
+    feature_names = dict(zip(scored.names, scored.feature_names, strict=True))
+    columns: list[int] = []
+    members, start = [], 0
+    for each in (trained[i] for i in combiner.members):
+        fits = final[each.name]
+        rows = seen if fits is each.fits else np.arange(len(data.y))
+        members.append(each.member(each.learner.assemble(data, [fit.model for fit in fits], rows)))
+        columns += range(start, start + len(feature_names[each.name]))
+        start += each.outputs.shape[1]
+    times = _times(trained, final)
+    intervals = None
+    if task.classes is None:
+        intervals = fit_intervals(scored.y, combined.predictions[:, 0], scored.weights)
+    return Predictor(
+        schema=data.schema,
+        members=tuple(members),
+        features=select(columns),
+        feature_names=tuple(name for member in members for name in feature_names[member.name]),
+        combiner=_combiner_step(combined, data),
+        takes_features=combiner.estimator is not None,
+        passthrough=bool(settings.passthrough),
+        classes=() if task.classes is None else tuple(task.classes.tolist()),
+        class_dtype="" if task.classes is None else task.classes.dtype.str,
+        gives="values" if task.classes is None else combiner.gives or "probabilities",
+        decision=combined.decision,
+        intervals=intervals,
+        leaderboard=combined.judge.leaderboard(
+            combined.blend, combined.members, combined.weights, times
+        ),
+        verdict=combined.verdict,
+        notes={
+            "scoring": settings.scoring if isinstance(settings.scoring, str) else None,
+            "thresholds": {
+                name: each.threshold for name, each in combined.member_decisions.items()
+            },
+            "summary": summarise(
+                combined,
+                plan.splits,
+                len(data.y),
+                [n for n in final if final[n][0].outputs is None],
+            ),
+        },
+    )
+
+
+def _combiner_step(combined: Combined, data: Data) -> Step:
+    step, scored = combined.combiner.step, combined.scored
+    if not step.foreign or (scored.passthrough is not None and not data.schema.numeric):
+        return step
+    some = scored.take(np.arange(min(len(scored.y), 200)))
+    inputs = some.inputs(combined.combiner.members, True)
+    return compiled(step, Table(inputs, inputs if is_sparse(inputs) else floats(inputs)))
+
+
+def _times(trained: Sequence[Trained], final: Mapping[str, Sequence[Fit]]) -> dict[str, Any]:
+    """Seconds to fit on all splits and refit, and to predict the held-out rows."""
+    times = {}
+    for each in trained:
+        fits = {*each.fits, *final.get(each.name, ())}
+        times[each.name] = (
+            sum(fit.fit_time for fit in fits),
+            sum(fit.predict_time for fit in fits),
+        )
+    blend = (sum(fit for fit, _ in times.values()), sum(times[name][1] for name in final))
+    return {**times, BLEND: blend}
