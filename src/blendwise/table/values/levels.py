@@ -1,0 +1,23 @@
+"""Which of a category's levels, and which of a text's words, a schema keeps.
+
+Both come in alphabetical order, so that a code says nothing of how many rows have it.
+"""
+
+from collections.abc import Mapping
+
+# The built-in members store nothing about a level, word or number that fewer rows have.
+MIN_ROWS = 5
+# The words of a text column from which each split chooses its own commonest.
+MAX_CANDIDATE_WORDS = 600
+
+
+def kept_levels(counts: Mapping[str, int], *, needs_all: bool) -> tuple[str, ...]:
+    """`counts` has each level's rows. The user's own members, with `needs_all`, need every one."""
+    return tuple(sorted(level for level in counts if needs_all or counts[level] >= MIN_ROWS))
+
+
+def kept_words(counts: Mapping[str, int], *, texts: int) -> tuple[str, ...]:
+    """`counts` says how many of the `texts` have each word. One that all have tells nothing."""
+    useful = [word for word in counts if MIN_ROWS <= counts[word] < texts]
+    useful.sort(key=lambda word: (-counts[word], word))
+    return tuple(sorted(useful[:MAX_CANDIDATE_WORDS]))
