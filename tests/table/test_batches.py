@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from readers import read_pieces, read_table
 
-from blendwise.table.formats import blocks, parquet
+from blendwise.table.formats import delimited, parquet
 from blendwise.table.formats import json_lines as records
 from blendwise.table.formats.options import ReadOptions
 from blendwise.table.formats.writing import write_table
@@ -84,7 +84,7 @@ def test_what_neither_file_settles_is_an_error(save):
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
 def test_large_files_come_in_pieces(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 5000)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 5000)
     monkeypatch.setattr(parquet, "PIECE_CELLS", 1000)
     monkeypatch.setattr(records, "PIECE_CELLS", 1000)
     write_table(pl.DataFrame({"n": range(3000), "k": "x"}), tmp_path / name)

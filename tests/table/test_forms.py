@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from readers import read_pieces, read_table
 
-from blendwise.table.formats import blocks
+from blendwise.runtime.messages import on_command_line
+from blendwise.table.formats import delimited
+from blendwise.table.formats.opening import open_source
 from blendwise.table.formats.options import ReadOptions
 
 NAMES = ["id", "age", "income", "joined", "city"]
@@ -135,18 +137,47 @@ def test_json(lines, save):
     assert_reads_clean(save("\n".join(records) if lines else f"[{','.join(records)}]", "t.json"))
 
 
+@pytest.mark.parametrize("repeats", [1, 500])
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
         ("gbk", ["城市", "北京", "上海"]),
+        ("gbk", ["sex", "男", "女"]),
         ("cp1251", ["город", "Москва", "Казань"]),
         ("cp932", ["都市", "とうきょう", "おおさか"]),
-        ("cp1252", ["t (°C)", "Crème", "Mañana"]),
+        ("cp949", ["도시", "서울", "부산"]),
+        ("cp1250", ["město", "Plzeň", "Třebíč"]),
+        ("latin-1", ["Temperature(°C)", "low", "high"]),
+        ("latin-1", ["t (°C)", "Genève", "São Paulo"]),
     ],
 )
-def test_encodings(encoding, words, save):
-    frame = read_table(save("n,{}\n1,{}\n2,{}\n".format(*words), encoding=encoding)).frame
-    assert frame[words[0]].to_list() == words[1:]
+def test_encodings(encoding, words, repeats, save):
+    name, *cells = words
+    content = f"n,{name}\n" + "1,{}\n2,{}\n".format(*cells) * repeats
+    table = read_table(save(content, encoding=encoding))
+    assert table.frame[name].to_list() == cells * repeats
+    assert "--encoding" in on_command_line(table.notes[0])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_megabytes_into_a_file(encoding, save):
+    path = save("n,city\n" + "1,Rome\n" * 400_000 + "2,Zürich\n", encoding=encoding)
+    assert open_source(path, ReadOptions()).read()["city"][-1] == "Zürich"
+
+
+def test_big5_needs_its_name_and_new_rows_then_follow_the_training_file(save):
+    path = save("n,城市\n1,台北\n", encoding="big5")
+    assert open_source(path, ReadOptions(encoding="big5")).names == ["n", "城市"]
+    assert open_source(path, ReadOptions(), usual_encoding="big5").names == ["n", "城市"]
+
+
+def test_an_absent_column_names_an_encoding_that_is_not_unicode(save):
+    content = "n,Größe\n1,2\n"
+    with pytest.raises(ValueError, match=r"read as cp1252.*encoding=") as caught:
+        open_source(save(content, encoding="cp1252"), ReadOptions()).find("age")
+    assert on_command_line(caught.value).endswith("use --encoding.")
+    with pytest.raises(ValueError, match=r"It has: n, Größe\.$"):
+        open_source(save(content), ReadOptions()).find("age")
 
 
 quick = settings(
@@ -162,13 +193,34 @@ quick = settings(
     block=st.sampled_from([1, 20, 1000]),
 )
 def test_any_cells_survive_any_block_size(rows, separator, block, save, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
     file = io.StringIO()
     numbered = [[number, *row] for number, row in enumerate(rows)]
     csv.writer(file, delimiter=separator).writerows([["n", "x", "y"], *numbered])
     pieces = read_pieces(save(file.getvalue()), None, {"n": "number"}, keep=["x", "y"])
     kept = pl.concat(piece.kept for piece in pieces).fill_null("")
     assert list(map(list, kept.rows())) == rows
+
+
+@quick
+@given(cell=st.text(st.characters(codec="utf-8", exclude_characters='"\r'), min_size=1))
+def test_any_utf_8_is_read_as_utf_8(cell, save):
+    source = open_source(save(f'id,v\n1,"{cell}"\n'), ReadOptions())
+    assert source.read()["v"].to_list() == [cell]
+    assert not source.notes
+
+
+@quick
+@given(
+    lines=st.lists(st.lists(st.sampled_from(["a", "", '5" nail', '"b,c"', '"d"e']), max_size=2)),
+    block=st.sampled_from([1, 20, 1000]),
+)
+def test_stray_quotes_and_short_lines_read_as_in_the_csv_module(lines, block, save, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    body = [",".join([str(number), *cells]) for number, cells in enumerate([[], *lines])]
+    cells = open_source(save("\n".join(["n,x,y", *body])), ReadOptions(header_row=1)).read()
+    expected = [(*row, "", "")[:3] for row in csv.reader(body)]
+    assert cells.select("n", "x", "y").fill_null("").rows() == expected
 
 
 @quick

@@ -4,10 +4,9 @@ from datetime import datetime
 
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 from readers import read_table
 
-from blendwise.table.formats import blocks, limits, loading
+from blendwise.table.formats import delimited, limits
 from blendwise.table.formats.names import find_column
 from blendwise.table.formats.options import ReadOptions
 
@@ -85,9 +84,9 @@ def test_values_and_their_notes(values, options, expected, note, column):
         ("a,b\nx,01/02/2024\n", r'"01/02/2024" in line 2 .*--date-format'),
         ("a,b\n" + "".join(f"x,{n}\n" for n in range(9)) + "\ny,many", r'line 12 .*--na "many"'),
         ("a,b\n" + "x,2024-01-05\n" * 5 + "y,2024-02-30\n", "line 7 .*not a date"),
-        ("39, Private, 77516\n50, State, 83311\n38, Private, 215646\n", "--no-header"),
-        ("p,x,s\ne,x,s\np,b,y\n", "--no-header"),
-        ("X1,X2,Y\nage,pay,kind\n1,2,a\n3,4,b\n5,6,a\n", "--header-row 2"),
+        ("39, Private, 77516\n50, State, 83311\n38, Private, 215646\n", "no_header=True"),
+        ("p,x,s\ne,x,s\np,b,y\n", "no_header=True"),
+        ("X1,X2,Y\nage,pay,kind\n1,2,a\n3,4,b\n5,6,a\n", "header_row=2"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* has 3 cells, but the header has 2"),
         ('a,b\n1,"x\n2,y\n', "Line 2 .*never closed"),
         ("a,b\n", "no rows"),
@@ -116,7 +115,7 @@ def test_messages_name_the_cause(content, message, save):
     ],
 )
 def test_invalid_options_are_named(options):
-    with pytest.raises(ValueError, match="--" + next(iter(options)).replace("_", "-")):
+    with pytest.raises(ValueError, match=next(iter(options)) + "="):
         ReadOptions(**options)
 
 
@@ -166,48 +165,22 @@ def test_ids_are_available_as_written(save):
 def test_a_late_accent_decides_the_encoding(save):
     path = save("n,city\n" + "1,Rome\n" * 30_000 + "2,Málaga\n", encoding="cp1252")
     assert read_table(path).frame["city"][-1] == "Málaga"
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         read_table(path, ReadOptions(encoding="utf-8"))
 
 
 def test_line_numbers_and_the_footer_hold_across_blocks(save, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 200)
     body = "a,b\n" + "".join(f'"x\ny",{n}\n' for n in range(300))
     assert read_table(save(body + "Total,9\n" + ",\n" * 300)).frame.height == 300
     with pytest.raises(ValueError, match="line 602 "):
         read_table(save(body + "z,many\n"))
 
 
-@pytest.mark.parametrize("first", ["1,0.5,x", "1,0.5,007", "1,1.234,x"])
-@pytest.mark.parametrize(
-    "late",
-    [
-        "2,1.50,y",
-        "007,1,y",
-        "2.5,1,y",
-        "NA,?,y",
-        '2,"1,5",y',
-        "2,1",
-        "",
-        '2,1,5" y',
-        "9" * 20 + ",1,y",
-    ],
-)
-def test_the_shortcut_for_large_files_changes_nothing(first, late, save, monkeypatch):
-    path = save("a,b,c\n" + f"{first}\n" * 150 + f"{late}\n" + "3,2.25,z\n" * 150)
-    expected = read_table(path)
-    monkeypatch.setattr(loading, "SHORTCUT_FROM_BYTES", 0)
-    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 500)
-    table = read_table(path)
-    assert_frame_equal(table.frame, expected.frame)
-    assert (table.notes, table.formats) == (expected.notes, expected.formats)
-    assert table.written("b").equals(expected.written("b"))
-
-
 def test_sheets_and_mixed_cells(save_workbook):
     mixed = [["a", "b"], [1.234, True], ["2,5", False]]
     path = save_workbook(First=[["x", "y"], [1, 2], [3, 4]], Mixed=mixed)
-    assert "--sheet" in read_table(path).notes[0]
+    assert "sheet=" in read_table(path).notes[0]
     for sheet in ("mixed", "2"):
         frame = read_table(path, ReadOptions(sheet=sheet)).frame
         assert frame.rows() == [(1.234, True), (2.5, False)]

@@ -1,96 +1,222 @@
-"""Open CSV and its relatives: find the separator and the header."""
+"""Read CSV and its relatives, a block of lines at a time.
 
+polars splits regular blocks. It fails on or misreads stray quotes and uneven rows, so a block
+that has any goes to the `csv` module, which treats them as spreadsheets do but is far slower.
+"""
+
+import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
+from ...runtime.messages import message
+from ...runtime.wording import counted
 from . import limits
-from .blocks import NO_SEPARATOR, Dialect, read_blocks
-from .decoding import TextFile, text_file
 from .header import SAMPLE_ROWS, Row, find_header, without_footer
-from .options import ReadOptions
-from .source import Source
+from .options import HEADER_ROW, ReadOptions
+from .source import PLACE, Source, with_places
+from .text import TextFile, text_file
+
+BLOCK_CHARACTERS = 1 << 21
 
 # A comma comes last, so that it loses a tie: it also stands inside numbers.
 _SEPARATORS = "\t;|,"
+_NO_SEPARATOR = "\x1f"
+# Follows the file's last line. Only a quote that is still open there takes it into a cell.
+_END_OF_FILE = "\x1f\x1e"
+_EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\s]*')
+_QUOTED_CELL = re.compile(r'(?<![^\n,;|\t ])"[^"]*(?:""[^"]*)*"')
+
+# A row's first line, its last line, and its cells.
+type _Record = tuple[int, int, list[str]]
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """How a file separates its cells. If `padded`, spaces may stand before an opening quote."""
+
+    text: TextFile
+    separator: str
+    padded: bool
+
+    def records(self, lines: list[str], first: int, file: TextIO) -> Iterator[_Record]:
+        """The rows that start in `lines`, numbered from `first`. The last may run on in `file`."""
+        csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
+        all_lines: Iterable[str] = chain(lines, self.text.lines(file))
+        if self.separator == " ":
+            all_lines = (line.strip() + "\n" for line in all_lines)
+        reader = csv.reader(
+            chain(all_lines, [_END_OF_FILE]), delimiter=self.separator, skipinitialspace=self.padded
+        )
+        while reader.line_num < len(lines):
+            start = first + reader.line_num
+            try:
+                cells = next(reader)
+            except csv.Error:
+                raise ValueError(
+                    f"{self.line(start)} has a cell over the limit of "
+                    f"{limits.MAX_CELL_CHARACTERS:,} characters, or a quote that is never closed."
+                ) from None
+            if cells and cells[-1].endswith(_END_OF_FILE):
+                raise ValueError(f"{self.line(start)} opens a quote that is never closed.")
+            yield start, first + reader.line_num - 1, cells
+
+    def line(self, number: int) -> str:
+        return f"Line {number:,} of {self.text.path}"
 
 
 def open_delimited(path: Path, options: ReadOptions, usual_encoding: str | None) -> Source:
     notes: list[str] = []
     text = text_file(path, options, usual_encoding, notes)
-    dialect, sample = _sniff(text, options.header_row or 1)
-    header = find_header([row for row, _ in sample], options, str(path), "line", notes)
+    dialect, records = _sniff(text, first=options.header_row or 1)
+    rows = [Row(start, [cell.strip() for cell in cells]) for start, _, cells in records]
+    header = find_header(rows, options, str(path), "line", notes)
     # A name may hold a line break, so the header can end on a later line than it starts on.
-    skip = max([header.first_data - 1, *(e for row, e in sample if row.number < header.first_data)])
-    width = len(header.names)
-    body = [row for row, _ in sample if row.number >= header.first_data and row.filled]
-
-    def pieces(types: Mapping[str, pl.DataType]) -> Iterator[pl.DataFrame]:
-        schema = {name: types.get(name, pl.String()) for name in header.names}
-        return without_footer(read_blocks(dialect, schema, skip, notes), "line", notes)
-
+    header_ends = [end for start, end, _ in records if start < header.first_data]
+    skip = max(header_ends, default=header.first_data - 1)
     return Source(
         str(path),
         options,
         header.names,
-        lambda _: pieces({}),
+        lambda _: without_footer(_batches(dialect, header.names, skip, notes), "line", notes),
         notes,
         unit="line",
         separator=dialect.separator,
         encoding=text.encoding,
         unnamed=header.unnamed,
-        first_rows=[[row.cell(column) for column in range(width)] for row in body],
-        parsed_pieces=pieces,
     )
 
 
-def _sniff(text: TextFile, first: int) -> tuple[Dialect, list[tuple[Row, int]]]:
-    """The file's dialect, and the rows from line `first` with the line on which each ends."""
+def _sniff(text: TextFile, first: int) -> tuple[_Dialect, list[_Record]]:
+    """The file's dialect, and a sample of its rows from line `first`."""
     with text.open() as file:
-        lines = _sample_lines(islice(text.lines(file), first - 1, None))
-        if lines and (hint := re.fullmatch(r'"?sep=([\t -~])"?[,;\s]*', lines[0])):
-            separator, lines[0] = hint[1], "\n"
+        lines: list[str] = []
+        for line in islice(text.lines(file), first - 1, first - 1 + SAMPLE_ROWS):
+            lines.append(line)
+            if sum(map(len, lines)) > limits.MAX_LINE_CHARACTERS:
+                break
+        if lines and (stated := _EXCEL_SEPARATOR_LINE.fullmatch(lines[0])):
+            separator, lines[0] = stated[1], "\n"
         else:
             separator = _likeliest_separator(lines)
         padded = separator == " " or any(f'{separator} "' in line for line in lines)
-        dialect = Dialect(text, separator, padded)
-        sample = []
-        for start, end, cells in dialect.rows(chain(lines, text.lines(file)), first):
-            if start >= first + len(lines):
-                break
+        dialect = _Dialect(text, separator, padded)
+        records = []
+        for start, end, cells in dialect.records(lines, first, file):
             limits.check_columns(len(cells), str(text.path))
-            sample.append((Row(start, [cell.strip() for cell in cells]), end))
-    return dialect, sample
-
-
-def _sample_lines(lines: Iterator[str]) -> list[str]:
-    sample, size = [], 0
-    for line in islice(lines, SAMPLE_ROWS):
-        sample.append(line)
-        size += len(line)
-        if size > limits.MAX_LINE_CHARACTERS:
-            break
-    return sample
+            records.append((start, end, cells))
+    return dialect, records
 
 
 def _likeliest_separator(lines: list[str]) -> str:
-    """The one that stands in the most lines, and the same number of times in each."""
-    unquoted = re.sub(r'(?<![^\n,;|\t ])"[^"]*(?:""[^"]*)*"', "0", "".join(lines))
-    rows = [row for row in unquoted.split("\n") if row.strip()]
+    """The one that stands in the most lines, and the same number of times in each.
+
+    `csv.Sniffer` is no use here: titles, decimal commas and files of one column mislead it.
+    """
+    rows = [row for row in _QUOTED_CELL.sub("0", "".join(lines)).split("\n") if row.strip()]
     if not rows:
-        return NO_SEPARATOR
+        return _NO_SEPARATOR
 
     def score(separator: str) -> int:
-        counts = Counter(count for row in rows if (count := row.count(separator)))
-        return counts.total() + max(counts.values(), default=0)
+        rows_by_count = Counter(row.count(separator) for row in rows if separator in row)
+        return rows_by_count.total() + max(rows_by_count.values(), default=0)
 
     best = max(_SEPARATORS, key=score)
-    decimals = all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows[1:])
-    if best in rows[0] or (score(best) >= len(rows) and not decimals):
+    one_column_of_decimals = all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows[1:])
+    if best in rows[0] or (score(best) >= len(rows) and not one_column_of_decimals):
         return best
     aligned = len({len(row.split()) for row in rows}) == 1 and len(rows[0].split()) > 1
-    return " " if aligned and re.search(r"(^|\s)-?[\d.]+(\s|$)", rows[-1]) else NO_SEPARATOR
+    has_number = re.search(r"(^|\s)-?[\d.]+(\s|$)", rows[-1])
+    return " " if aligned and has_number else _NO_SEPARATOR
+
+
+def _batches(
+    dialect: _Dialect, names: list[str], skip: int, notes: list[str]
+) -> Iterator[pl.DataFrame]:
+    """The rows after the first `skip` lines, as text."""
+    # Each column of each block has a fixed cost, so a wide file is cut into larger blocks.
+    size = BLOCK_CHARACTERS * min(1 + len(names) // 200, 8)
+    line = skip + 1
+    short_lines: list[int] = []
+    with dialect.text.open() as file:
+        lines = dialect.text.lines(file)
+        for _ in range(skip):
+            next(lines, "")
+        while block := file.read(size) + next(lines, ""):
+            if (frame := _split_regular(block, dialect, names)) is not None:
+                yield with_places(frame, line)
+                line += frame.height
+            else:
+                records = list(dialect.records(io.StringIO(block).readlines(), line, file))
+                yield _irregular_frame(records, dialect, names, short_lines)
+                line = records[-1][1] + 1
+    if short_lines:
+        notes.append(
+            f"{counted(len(short_lines), 'line')} had fewer cells than the header, first line "
+            f"{short_lines[0]:,}. The absent cells are missing values."
+        )
+
+
+def _split_regular(block: str, dialect: _Dialect, names: list[str]) -> pl.DataFrame | None:
+    """The block's cells, if every line is one complete row."""
+    separator, has_quotes = dialect.separator, '"' in block
+    block = block if block.endswith("\n") else block + "\n"
+    if separator == " " or (dialect.padded and f'{separator} "' in block):
+        return None
+    if has_quotes and not _quotes_enclose_cells(block, separator):
+        return None
+    schema = dict.fromkeys(names, pl.String)
+    try:
+        frame = pl.read_csv(block.encode(), has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    if not frame.to_series(-1).has_nulls():
+        return frame
+    # A short or empty line comes back padded with nulls, and only the separators give it away.
+    between_cells = block.count(separator)
+    if has_quotes:
+        within_cells = frame.select(pl.all().str.count_matches(separator, literal=True).sum())
+        between_cells -= sum(within_cells.row(0))
+    return frame if between_cells == frame.height * (len(names) - 1) else None
+
+
+def _quotes_enclose_cells(block: str, separator: str) -> bool:
+    """Whether each cell either has no quote, or is quoted whole and on one line."""
+    ends = rf"\n\x{ord(separator):02x}"
+    cell = rf'"(?:[^"\n]|"")*"|[^"{ends}]*'
+    # polars' regular expressions are many times quicker than Python's.
+    return bool(pl.Series([block]).str.contains(rf"\A(?:(?:{cell})[{ends}])*\z").item())
+
+
+def _irregular_frame(
+    records: list[_Record], dialect: _Dialect, names: list[str], short_lines: list[int]
+) -> pl.DataFrame:
+    """Rows of any length as a frame. The numbers of those that lack cells go to `short_lines`."""
+    width = len(names)
+    rows, places = [], []
+    for start, _, cells in records:
+        if len(cells) > width and any(cell.strip() for cell in cells[width:]):
+            raise ValueError(
+                message(
+                    t"{dialect.line(start)} has {len(cells)} cells, but the header has {width}. "
+                    t"Put quotes around values that contain {dialect.separator!r}, or give the "
+                    t"line of the column names with {HEADER_ROW}."
+                )
+            )
+        # In a table of one column, an empty line is how a missing value is written.
+        if width > 1 and len(cells) <= 1 and not "".join(cells).strip():
+            continue
+        if 0 < len(cells) < width:
+            short_lines.append(start)
+        rows.append(cells[:width] + [""] * (width - len(cells)))
+        places.append(start)
+    columns = dict(zip(names, zip(*rows, strict=True), strict=False))
+    frame = pl.DataFrame(columns or None, schema=dict.fromkeys(names, pl.String))
+    return frame.select(pl.all().replace("", None)).hstack([pl.Series(PLACE, places, pl.Int64)])

@@ -7,15 +7,17 @@ from itertools import pairwise
 
 import polars as pl
 
+from ...runtime.messages import Message, message, option
 from ...runtime.wording import quoted
 from ..values.missing import AMONG_NUMBERS
-from . import limits
 from .names import clean_names
-from .options import ReadOptions
+from .options import HEADER_ROW, NO_HEADER, ReadOptions
 from .source import PLACE
 
 SAMPLE_ROWS = 100
 
+_MAX_TITLE_ROWS = 20
+# A "figure" is a number, an amount, a date or a time. A "word" is any other cell but a gap.
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,:/\s'T-]*([eE][-+]?\d+)?\s?[%)$€£Z]?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|итого|合计|总计|合計):?", re.IGNORECASE)
 
@@ -35,6 +37,11 @@ class Row:
     def shown(self) -> str:
         return quoted(", ".join(self.filled))
 
+    @property
+    def as_header(self) -> Message:
+        """The option that makes this row the header."""
+        return option(f"header_row={self.number}", f"--header-row {self.number}")
+
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
@@ -51,13 +58,14 @@ class Header:
 def find_header(
     rows: list[Row], options: ReadOptions, file: str, unit: str, notes: list[str]
 ) -> Header:
-    """Work out the header from the file's first rows."""
+    """Work out the header from the file's first rows. `unit` is what `Row.number` counts."""
     rows = [row for row in rows if row.filled and row.number >= (options.header_row or 1)]
     if options.header_row and (not rows or rows[0].number != options.header_row):
-        raise ValueError(f"--header-row is {options.header_row}, but {file} has nothing there.")
+        raise ValueError(
+            message(t"{HEADER_ROW} is {options.header_row}, but {file} has nothing there.")
+        )
     if not rows:
         raise ValueError(f"{file} is empty.")
-    limits.check_columns(max(len(row.cells) for row in rows), file)
     figures = _figure_columns(rows)
     if not options.header_row:
         rows = _below_titles(rows, figures, unit, notes)
@@ -92,75 +100,90 @@ def _figure_columns(rows: list[Row]) -> list[int]:
     return columns
 
 
-def _names_figures(row: Row, figures: list[int]) -> bool:
-    """Whether `row` could be a header: distinct words, also over every column of figures."""
+def _could_be_header(row: Row, figures: list[int]) -> bool:
+    """Whether the row's cells are distinct, with a word over every column of figures."""
     distinct = len(set(row.filled)) == len(row.filled)
     return bool(figures) and distinct and all(_is_word(row.cell(column)) for column in figures)
 
 
 def _below_titles(rows: list[Row], figures: list[int], unit: str, notes: list[str]) -> list[Row]:
+    """The rows from the first that is no title, comment or line of group names."""
     widest = max(len(row.filled) for row in rows)
-    last_header = max((i for i, r in enumerate(rows[:20]) if _names_figures(r, figures)), default=0)
+    headers = [i for i, row in enumerate(rows[:_MAX_TITLE_ROWS]) if _could_be_header(row, figures)]
+    last_header = max(headers, default=0)
     for index, (row, below) in enumerate(pairwise(rows)):
-        count = len(row.filled)
-        short = count < widest and len(row.cells) < len(rows[last_header].cells)
-        preamble = short and (index < last_header or row.filled[0].startswith("#"))
-        over_header = count < len(below.filled) and _names_figures(below, figures)
-        # A frame saved with its index has a header that lacks only the first name.
-        indexed = not row.cells[0] and count == widest - 1 and count == len(row.cells) - 1
-        sparse = count * 2 <= widest and not indexed and not _starts_table(row, figures)
-        if not (preamble or over_header or sparse):
+        filled = len(row.filled)
+        is_short = filled < widest and len(row.cells) < len(rows[last_header].cells)
+        is_preamble = is_short and (index < last_header or row.filled[0].startswith("#"))
+        is_over_header = filled < len(below.filled) and _could_be_header(below, figures)
+        if not (is_preamble or is_over_header or _is_sparse_title(row, widest, figures)):
             return rows[index:]
         notes.append(f"Skipped {unit} {row.number} above the table: {row.shown}.")
     return rows[-1:]
 
 
-def _starts_table(row: Row, figures: list[int]) -> bool:
-    """Whether a sparse row is the start of a table all the same, and not a title."""
-    return len(row.filled) > 1 and (
-        _names_figures(row, figures) or not any(map(_is_word, row.filled))
-    )
+def _is_sparse_title(row: Row, widest: int, figures: list[int]) -> bool:
+    """Whether the row fills at most half the table's width, and is neither header nor data."""
+    filled = len(row.filled)
+    # A frame saved with its index has a header that lacks only the first name.
+    lacks_index_name = not row.cells[0] and filled + 1 == len(row.cells) == widest
+    if filled * 2 > widest or lacks_index_name:
+        return False
+    return filled == 1 or (any(map(_is_word, row.filled)) and not _could_be_header(row, figures))
 
 
 def _is_units(row: Row, figures: list[int]) -> bool:
-    units = [row.cell(column) for column in figures if row.cell(column)]
-    others = set(row.filled) - set(units)
-    words = {cell for cell in units if _is_word(cell) and not _FIGURE.search(cell[:1])}
+    """Whether the row gives the units of the figures, as in "kg" and "[m]", with "-" for none."""
+    units = {row.cell(column) for column in figures} - {""}
+    words = {cell for cell in units if _is_word(cell) and not cell[0].isdecimal()}
+    if not units or not units <= {*words, "-"}:
+        return False
+    if not all(cell[0] in "([-" for cell in set(row.filled) - units):
+        return False
+    if not words:
+        return set(row.cells) == {"-", ""}  # Dashes alone are a row of gaps.
     # One bare word is more likely a slip in the first row of data.
-    telling = len(words) > 1 or any(cell[0] in "([" for cell in words) or (words and "-" in units)
-    # Dashes among empty cells say that the figures have no unit. Dashes alone are a row of gaps.
-    telling = telling or (bool(units) and set(row.cells) == {"-", ""})
-    return bool(telling) and set(units) <= {*words, "-"} and all(c[0] in "([-" for c in others)
+    return len(units) > 1 or any(cell[0] in "([" for cell in words)
 
 
 def _check_header(top: Row, body: list[Row], figures: list[int], file: str, unit: str) -> None:
+    """Stop and ask if the top row looks like data, or if the next looks like a header too."""
     place = f"{unit.capitalize()} {top.number} of {file}"
     if _is_data(top, body, figures):
         raise ValueError(
-            f"{place} looks like data, not column names: {top.shown}. Use --no-header to call "
-            f"the columns c1 to c{len(top.cells)}, or --header-row {top.number} if these are names."
+            message(
+                t"{place} looks like data, not column names: {top.shown}. Use {NO_HEADER} to call "
+                t"the columns c1 to c{len(top.cells)}, or {top.as_header} if these are names."
+            )
         )
-    second = body[0] if len(body) > 2 and len(figures) > 1 else None
-    measured = second and any(second.cell(column)[:1].isdigit() for column in figures)
-    if second and _names_figures(second, figures) and not (measured or _is_units(second, figures)):
+    if len(body) < 3 or len(figures) < 2:
+        return
+    second = body[0]
+    has_amounts = any(second.cell(column)[:1].isdigit() for column in figures)
+    if _could_be_header(second, figures) and not has_amounts and not _is_units(second, figures):
         raise ValueError(
-            f"{place} and the next both look like column names: {top.shown} and {second.shown}. "
-            f"Choose with --header-row {second.number} or --header-row {top.number}."
+            message(
+                t"{place} and the next both look like column names: {top.shown} and "
+                t"{second.shown}. Choose with {second.as_header} or {top.as_header}."
+            )
         )
 
 
 def _is_data(top: Row, body: list[Row], figures: list[int]) -> bool:
+    """Whether the top row has figures over the figures or, lacking those, repeats cells below."""
     over = [top.cell(column) for column in figures if top.cell(column)]
     if any(map(_is_word, over)):
         return False
     if over:
-        return not _is_scale(over, [row.cell(column) for row in body for column in figures])
+        return not _are_numbered_names(
+            over, [row.cell(column) for row in body for column in figures]
+        )
     others = [row for row in body if row.cells != top.cells]
     repeated = sum(any(row.cell(i) == cell for row in others) for i, cell in enumerate(top.cells))
     return repeated * 2 > len(top.cells) > 1
 
 
-def _is_scale(cells: list[str], below: list[str]) -> bool:
+def _are_numbered_names(cells: list[str], below: list[str]) -> bool:
     """Whether numbers are names, as positions, years, classes and wavelengths can be."""
     if len(cells) < 2 or not all(re.fullmatch(r"-?\d{1,9}", cell) for cell in cells):
         return False
@@ -171,22 +194,22 @@ def _is_scale(cells: list[str], below: list[str]) -> bool:
 
 
 def without_footer(
-    pieces: Iterator[pl.DataFrame], unit: str, notes: list[str]
+    batches: Iterator[pl.DataFrame], unit: str, notes: list[str]
 ) -> Iterator[pl.DataFrame]:
-    """The same pieces, less the empty rows, totals and remarks that end the last one."""
-    held = next(pieces, None)
+    """The same batches, less the empty rows, totals and remarks that end the last one."""
+    held = next(batches, None)
     if held is None:
         return
-    for piece in pieces:
-        if _filled_height(piece) > SAMPLE_ROWS:
+    for batch in batches:
+        if _filled_height(batch) > SAMPLE_ROWS:
             yield held
-            held = piece
+            held = batch
             continue
         # What looks like the end so far waits, with enough rows before it to judge it by.
         cut = max(0, _filled_height(held) - SAMPLE_ROWS)
         if cut:
             yield held[:cut]
-        held = pl.concat([held[cut:], piece])
+        held = pl.concat([held[cut:], batch])
     held = held[: _filled_height(held)]
     while held.height > 1 and _is_footer(row := _last_row(held), held[-SAMPLE_ROWS:-1]):
         notes.append(f"Skipped {unit} {row.number:,} below the table: {row.shown}.")
@@ -213,13 +236,14 @@ def _filled_height(frame: pl.DataFrame) -> int:
 
 
 def _is_footer(row: Row, above: pl.DataFrame) -> bool:
+    """Whether the last row is a total, or a remark alone in the first column."""
     label, *rest = row.filled
     column = [str(cell).strip() for cell in above.to_series(row.cells.index(label))]
     if _TOTAL.fullmatch(label):
         return label not in column and not any(map(_is_word, rest))
     if rest or len(row.cells) < 2 or not row.cells[0] or not _is_word(label):
         return False
-    set_off = row.number > above[PLACE][-1] + 1 or not _last_row(above).filled
-    remark = set_off or ": " in label or label[0] in "#*(" or len(label.split()) > 3
-    unlike = " " in label and sum(" " in cell for cell in column) * 2 < len(column)
-    return (remark and unlike) or label == "```"
+    follows_gap = row.number > above[PLACE][-1] + 1 or not _last_row(above).filled
+    is_remark = follows_gap or ": " in label or label[0] in "#*(" or len(label.split()) > 3
+    unlike_column = " " in label and sum(" " in cell for cell in column) * 2 < len(column)
+    return (is_remark and unlike_column) or label == "```"

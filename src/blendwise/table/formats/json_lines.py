@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +11,36 @@ import polars as pl
 
 from . import limits
 from .cells import column_type, exact, to_column
-from .decoding import TextFile, text_file
 from .names import clean_names
 from .options import ReadOptions
 from .source import PLACE, Source
+from .text import TextFile, text_file
 
 PIECE_CELLS = 200_000
 
 
-def open_records(path: Path, options: ReadOptions, usual_encoding: str | None) -> Source:
+def open_json(path: Path, options: ReadOptions, usual_encoding: str | None) -> Source:
     notes: list[str] = []
     text = text_file(path, options, usual_encoding, notes)
     with text.open() as file:
-        is_array = file.read(1000).lstrip().startswith("[")
-    records = _array_records if is_array else _line_records
-    dtypes = _column_types(records(text), str(path))
+        unit = "record" if file.read(1000).lstrip().startswith("[") else "line"
+    dtypes = _column_types(_records(text, unit), str(path))
     keys = dict(zip(clean_names(list(dtypes), notes), dtypes, strict=True))
 
-    def pieces(names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        remaining = records(text)
-        while batch := list(islice(remaining, PIECE_CELLS // len(keys))):
-            places, objects = zip(*batch, strict=True)
-            columns = [_column(name, keys[name], objects, dtypes[keys[name]]) for name in names]
+    def column(name: str, records: Sequence[dict]) -> pl.Series:
+        key = keys[name]
+        try:
+            return to_column(name, [record.get(key) for record in records], dtypes[key])
+        except UnicodeError:
+            raise ValueError(f'A value of "{name}" has half of a \\u escape pair.') from None
+
+    def batches(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        for batch in batched(_records(text, unit), PIECE_CELLS // len(keys), strict=False):
+            places, records = zip(*batch, strict=True)
+            columns = [column(name, records) for name in names]
             yield pl.DataFrame([*columns, pl.Series(PLACE, places, pl.Int64)])
 
-    unit = "record" if is_array else "line"
-    return Source(str(path), options, list(keys), pieces, notes, unit, encoding=text.encoding)
-
-
-def _column(name: str, key: str, objects: Sequence[dict], dtype: pl.DataType) -> pl.Series:
-    try:
-        return to_column(name, [record.get(key) for record in objects], dtype)
-    except UnicodeError:
-        raise ValueError(f'A value of "{name}" has half of a \\u escape pair.') from None
+    return Source(str(path), options, list(keys), batches, notes, unit, encoding=text.encoding)
 
 
 def _column_types(records: Iterator[tuple[int, dict]], file: str) -> dict[str, pl.DataType]:
@@ -60,33 +57,29 @@ def _column_types(records: Iterator[tuple[int, dict]], file: str) -> dict[str, p
     return {key: column_type(found) for key, found in types.items()}
 
 
-def _line_records(text: TextFile) -> Iterator[tuple[int, dict]]:
+def _records(text: TextFile, unit: str) -> Iterator[tuple[int, dict]]:
+    """Each object with its number: that of its line, or of its place in the array."""
     with text.open() as file:
-        for number, line in enumerate(text.lines(file), 1):
-            if not line.isspace():
-                yield number, _checked(_parsed(line, number, text), "Line", number, text)
+        values: Iterator[tuple[int, Any]]
+        if unit == "line":
+            lines = enumerate(text.lines(file), start=1)
+            values = ((n, _parsed(line, n, text.path)) for n, line in lines if not line.isspace())
+        else:
+            values = enumerate(_parsed(file.read(), 1, text.path), start=1)
+        for number, value in values:
+            if not isinstance(value, dict):
+                place = f"{unit.capitalize()} {number:,} of {text.path}"
+                raise ValueError(f'{place} is not an object like {{"age": 31}}.')
+            yield number, value
 
 
-def _array_records(text: TextFile) -> Iterator[tuple[int, dict]]:
-    with text.open() as file:
-        values = _parsed(file.read(), 1, text)
-    for number, value in enumerate(values, 1):
-        yield number, _checked(value, "Record", number, text)
-
-
-def _parsed(content: str, first_line: int, text: TextFile) -> Any:
+def _parsed(content: str, first_line: int, path: Path) -> Any:
     try:
         return json.loads(content.rstrip())
     except (ValueError, RecursionError) as error:
         line = first_line + getattr(error, "lineno", 1) - 1
         cause = getattr(error, "msg", "a value is too large")
         raise ValueError(
-            f"Line {line:,} of {text.path} is not valid JSON ({cause}). "
+            f"Line {line:,} of {path} is not valid JSON ({cause}). "
             "The file must hold one object a line, or one array of objects."
         ) from None
-
-
-def _checked(value: Any, unit: str, number: int, text: TextFile) -> dict:
-    if not isinstance(value, dict):
-        raise ValueError(f'{unit} {number:,} of {text.path} is not an object like {{"age": 31}}.')
-    return value

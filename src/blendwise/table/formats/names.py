@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
+from ...runtime.messages import message
 from ...runtime.wording import examples, listed, quoted
 
 
@@ -46,17 +48,18 @@ def match_columns(wanted: Iterable[str], names: Sequence[str], file: str) -> dic
     return matches
 
 
-def find_column(name: str, names: Sequence[str], file: str = "the table") -> str:
+def find_column(name: str, names: Sequence[str], file: str = "the table", hint: str = "") -> str:
     """The column that a user means by `name`, whatever its letter case and stray spaces.
+
+    `hint` ends the error if there is no such column.
 
     >>> find_column(" AGE", ["id", "Age"])
     'Age'
     """
     if matches := match_columns([name], names, file):
         return matches[name]
-    from difflib import get_close_matches
-
     by_key = {name_key(column): column for column in names}
     near = [by_key[key] for key in get_close_matches(name_key(name), by_key)]
-    hint = f" Did you mean {' or '.join(map(quoted, near))}?" if near else ""
-    raise ValueError(f"Column {quoted(name)} is not in {file}.{hint} It has: {listed(names)}.")
+    guess = f" Did you mean {' or '.join(map(quoted, near))}?" if near else ""
+    fault = f"Column {quoted(name)} is not in {file}.{guess} It has: {listed(names)}."
+    raise ValueError(message(t"{fault}{hint}"))

@@ -23,15 +23,15 @@ def open_parquet(path: Path, options: ReadOptions) -> Source:
         height = table.select(pl.len()).collect().item()
     positions = {name: index for index, name in enumerate(clean_names(stored, notes))}
 
-    def pieces(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def batches(names: Sequence[str]) -> Iterator[pl.DataFrame]:
         columns = [pl.nth(positions[name]).alias(name) for name in names] or [pl.nth(0)]
         step = max(1000, PIECE_CELLS // len(columns))
         for start in range(0, height, step):
             with _readable(path):
-                piece = table.slice(start, step).select(columns).collect()
-            yield with_places(piece, start + 1)
+                batch = table.slice(start, step).select(columns).collect()
+            yield with_places(batch, first=start + 1)
 
-    return Source(str(path), options, list(positions), pieces, notes)
+    return Source(str(path), options, list(positions), batches, notes)
 
 
 @contextmanager

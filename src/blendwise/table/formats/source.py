@@ -1,50 +1,73 @@
 """A table as its file holds it, whatever the format: names and cells, not yet interpreted."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from .options import ReadOptions
+from ...runtime.messages import message
+from .names import find_column, match_columns
+from .options import ENCODING, ReadOptions
+from .text import is_unicode
 
 type StrPath = str | os.PathLike[str]
 
-# Every piece has this column of line or row numbers. No stripped name can collide with it.
+# Every batch has this column of line or row numbers. No stripped name can collide with it.
 PLACE = " place"
-
-
-class NotPlainError(Exception):
-    """A column that was asked for as numbers holds something else."""
 
 
 @dataclass
 class Source:
     """An opened file.
 
-    `pieces(names)` yields frames with at least those columns and `PLACE`, and may add to `notes`.
-    Cells are text unless the file itself types them. A delimited file also offers its
-    `first_rows`, and `parsed_pieces(types)`, which gives columns as numbers where it safely can.
+    `batches(names)` yields frames with at least those columns and `PLACE`, and may add to `notes`.
+    Cells are text unless the file itself types them. `unit` is what `PLACE` counts, and `unnamed`
+    are the columns whose header is blank.
     """
 
     file: str
     options: ReadOptions
     names: list[str]
-    pieces: Callable[[Sequence[str]], Iterator[pl.DataFrame]]
+    batches: Callable[[Sequence[str]], Iterator[pl.DataFrame]]
     notes: list[str]
     unit: str = "row"
     separator: str | None = None
     encoding: str | None = None
     unnamed: list[str] = field(default_factory=list)
-    first_rows: list[list[str]] = field(default_factory=list)
-    parsed_pieces: Callable[[Mapping[str, pl.DataType]], Iterator[pl.DataFrame]] | None = None
+
+    def pieces(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return self.batches(names)
+
+    def read(self) -> pl.DataFrame:
+        """All the cells at once."""
+        batches = [batch for batch in self.batches(self.names) if batch.height]
+        if not batches:
+            raise ValueError(f"{self.file} has column names but no rows.")
+        return pl.concat(batches)
+
+    def find(self, name: str) -> str:
+        """The column that a user means by `name`."""
+        return find_column(name, self.names, self.file, self.encoding_hint)
+
+    def match(self, names: Iterable[str]) -> dict[str, str]:
+        """The file's own spelling of each of these columns that it has."""
+        return match_columns(names, self.names, self.file)
+
+    @property
+    def encoding_hint(self) -> str:
+        """The end of an error about an absent column, which a wrong encoding could explain."""
+        if self.encoding is None or is_unicode(self.encoding):
+            return ""
+        return message(t" It was read as {self.encoding}. If its names look wrong, use {ENCODING}.")
 
     def place(self, number: int) -> str:
         return f"{self.unit} {number:,} of {self.file}"
 
     def no_rows(self) -> pl.DataFrame:
-        return with_places(pl.DataFrame(schema=dict.fromkeys(self.names, pl.String)), 1)
+        return with_places(pl.DataFrame(schema=dict.fromkeys(self.names, pl.String)), first=1)
 
 
 def with_places(frame: pl.DataFrame, first: int) -> pl.DataFrame:
+    """The frame with a `PLACE` column that counts from `first`."""
     return frame.hstack([pl.int_range(first, first + frame.height, eager=True).alias(PLACE)])

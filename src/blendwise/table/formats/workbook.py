@@ -18,20 +18,24 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from ...runtime.messages import message
 from ...runtime.wording import counted, examples, quoted
 from . import limits
 from .cells import as_text, column_type, exact, to_column
 from .header import SAMPLE_ROWS, Row, find_header, is_filled, without_footer
 from .names import name_key
-from .options import ReadOptions
+from .options import SHEET, ReadOptions
 from .source import Source, with_places
 
+_CELLS_BEYOND_A_COVER = 200
+# The column letters and row number of a cell, in a sheet's XML.
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
 
 
 def open_workbook(path: Path, options: ReadOptions) -> Source:
     notes: list[str] = []
     top, rows = _sheet_rows(path, options.sheet, notes)
+    limits.check_columns(max(map(len, rows), default=0), str(path))
     skipped = max(0, (options.header_row or 1) - top)
     sample = [
         Row(number, [as_text(_value(cell)).strip() for cell in row])
@@ -40,18 +44,18 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
     header = find_header(sample, options, str(path), "row", notes)
     body = rows[header.first_data - top :]
 
-    def pieces(_: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def batches(_: Sequence[str]) -> Iterator[pl.DataFrame]:
         if not body:
-            return iter(())
+            return
         columns = zip(*body, strict=True)
         frame = pl.DataFrame(list(map(_column, header.names, columns, strict=True)))
         frame = with_places(frame, header.first_data)
         filled = is_filled(frame)
         if not filled.all():
             notes.append(f"Skipped {counted(frame.height - int(filled.sum()), 'empty row')}.")
-        return without_footer(iter([frame.filter(filled)]), "row", notes)
+        yield from without_footer(iter([frame.filter(filled)]), "row", notes)
 
-    return Source(str(path), options, header.names, pieces, notes, unnamed=header.unnamed)
+    return Source(str(path), options, header.names, batches, notes, unnamed=header.unnamed)
 
 
 def _value(cell: Any) -> Any:
@@ -100,10 +104,11 @@ def _main_sheet(book: CalamineWorkbook, path: Path, notes: list[str]) -> Calamin
     sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise ValueError(f"{path} has no visible sheet with anything on it.")
-    enough = min(200, max(sheet.height * sheet.width for sheet in sheets) / 2)
+    enough = min(_CELLS_BEYOND_A_COVER, max(sheet.height * sheet.width for sheet in sheets) / 2)
     chosen = next(sheet for sheet in sheets if sheet.height * sheet.width >= enough)
     if others := [sheet.name for sheet in sheets if sheet is not chosen]:
-        notes.append(f"Read sheet {quoted(chosen.name)}, not {examples(others)}. See --sheet.")
+        choice = f"Read sheet {quoted(chosen.name)}, not {examples(others)}"
+        notes.append(message(t"{choice}. See {SHEET}."))
     return chosen
 
 
@@ -135,4 +140,6 @@ def _used_area(content: IO[bytes]) -> int:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    return sum(
+        (letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))
+    )

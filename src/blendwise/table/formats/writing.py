@@ -1,23 +1,31 @@
-"""Write results piece by piece, in the format that the file's extension names."""
+"""Write results batch by batch, in the format that the file's extension names."""
 
+import math
 import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from ...runtime.atomic import replacing
 from ...runtime.wording import listed
 from ..values.stored import as_flat, as_text
-from .excel_output import write_workbook
+from . import limits
 from .source import StrPath
 
+_EXCEL_ROWS = 1_048_575
+_EXCEL_COLUMNS = 16_384
+_EXCEL_CHARACTERS = 32_767
+_EXCEL_WHOLE_NUMBERS = 10**15
 _FORMULA_START = r"^\s*[-+=@]"
 # Signs alone, signed figures and single words cannot compute anything.
 _HARMLESS = r"^\s*([-+=@]+|[-+]\p{Sc}?[0-9., ]+([eE][-+]?[0-9]+)?[%\p{Sc}]?|[-+@]\p{L}+)\s*$"
+
+type _Writer = Callable[[Iterator[pl.DataFrame], BinaryIO], None]
 
 
 def check_output(path: StrPath, inputs: Iterable[StrPath | None] = (), table: bool = False) -> None:
@@ -44,7 +52,7 @@ def check_output(path: StrPath, inputs: Iterable[StrPath | None] = (), table: bo
 
 
 def write_table(
-    pieces: pl.DataFrame | Iterable[pl.DataFrame],
+    batches: pl.DataFrame | Iterable[pl.DataFrame],
     path: StrPath | None = None,
     print_json: bool = False,
 ) -> int:
@@ -56,12 +64,12 @@ def write_table(
 
     def counting() -> Iterator[pl.DataFrame]:
         nonlocal height
-        for piece in [pieces] if isinstance(pieces, pl.DataFrame) else pieces:
-            height += piece.height
-            yield piece
+        for batch in [batches] if isinstance(batches, pl.DataFrame) else batches:
+            height += batch.height
+            yield batch
 
     if path is None:
-        _print(_json(counting()) if print_json else _csv(counting(), ","))
+        _print(_json(counting()) if print_json else _csv(counting(), separator=","))
     else:
         write = _writer(path)
         with replacing(path) as file:
@@ -69,14 +77,14 @@ def write_table(
     return height
 
 
-def _writer(path: StrPath) -> Callable[[Iterator[pl.DataFrame], BinaryIO], None]:
-    writers: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], None]] = {
-        ".csv": lambda pieces, file: file.writelines(map(str.encode, _csv(pieces, ","))),
-        ".tsv": lambda pieces, file: file.writelines(map(str.encode, _csv(pieces, "\t"))),
+def _writer(path: StrPath) -> _Writer:
+    writers: dict[str, _Writer] = {
+        ".csv": lambda batches, file: file.writelines(_csv(batches, separator=",")),
+        ".tsv": lambda batches, file: file.writelines(_csv(batches, separator="\t")),
         ".parquet": _write_parquet,
-        ".xlsx": write_workbook,
-        ".json": lambda pieces, file: file.writelines(map(str.encode, _json(pieces))),
-        ".jsonl": _write_json_lines,
+        ".xlsx": _write_workbook,
+        ".json": lambda batches, file: file.writelines(_json(batches)),
+        ".jsonl": lambda batches, file: file.writelines(map(_json_lines, batches)),
     }
     aliases = {"": ".csv", ".txt": ".csv", ".pq": ".parquet", ".ndjson": ".jsonl"}
     suffix = Path(path).suffix.lower()
@@ -85,24 +93,22 @@ def _writer(path: StrPath) -> Callable[[Iterator[pl.DataFrame], BinaryIO], None]
     raise ValueError(f"Cannot write {path}: the extension must be one of {listed(writers)}.")
 
 
-def _print(texts: Iterator[str]) -> None:
+def _print(parts: Iterator[bytes]) -> None:
     """In UTF-8 whatever the locale is, so that redirected output equals a written file."""
     sys.stdout.flush()
-    binary = getattr(sys.stdout, "buffer", None)
-    for text in texts:
-        if binary:
-            binary.write(text.encode())
-        else:
-            sys.stdout.write(text)
+    if binary := getattr(sys.stdout, "buffer", None):
+        binary.writelines(parts)
+    else:
+        sys.stdout.writelines(part.decode() for part in parts)
     sys.stdout.flush()
 
 
-def _csv(pieces: Iterator[pl.DataFrame], separator: str) -> Iterator[str]:
-    for index, piece in enumerate(pieces):
-        names = _defused(pl.Series(piece.columns, dtype=pl.String))
-        columns = [_defused(as_flat(values)) for values in piece]
+def _csv(batches: Iterator[pl.DataFrame], separator: str) -> Iterator[bytes]:
+    for index, batch in enumerate(batches):
+        names = _defused(pl.Series(batch.columns, dtype=pl.String))
+        columns = [_defused(as_flat(values)) for values in batch]
         frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
-        yield frame.write_csv(include_header=index == 0, separator=separator)
+        yield frame.write_csv(include_header=index == 0, separator=separator).encode()
 
 
 def _defused(values: pl.Series) -> pl.Series:
@@ -112,31 +118,74 @@ def _defused(values: pl.Series) -> pl.Series:
     return ("'" + values).zip_with(starts & ~values.str.contains(_HARMLESS), values)
 
 
-def _write_json_lines(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    for piece in pieces:
-        file.write(_json_lines(piece).encode())
+def _json_lines(batch: pl.DataFrame) -> bytes:
+    columns = [as_text(values) if values.dtype == pl.Binary else values for values in batch]
+    return pl.DataFrame(columns).write_ndjson().encode()
 
 
-def _json_lines(piece: pl.DataFrame) -> str:
-    columns = [as_text(values) if values.dtype == pl.Binary else values for values in piece]
-    return pl.DataFrame(columns).write_ndjson()
-
-
-def _json(pieces: Iterator[pl.DataFrame]) -> Iterator[str]:
-    """Nothing comes before the first piece, so that an early error leaves the output empty."""
+def _json(batches: Iterator[pl.DataFrame]) -> Iterator[bytes]:
+    """Nothing comes before the first batch, so that an early error leaves the output empty."""
     opened = False
-    for piece in pieces:
-        if piece.height:
-            yield (",\n" if opened else "[\n") + _json_lines(piece).rstrip().replace("\n", ",\n")
+    for batch in batches:
+        if batch.height:
+            yield (b",\n" if opened else b"[\n") + b",\n".join(_json_lines(batch).splitlines())
             opened = True
-    yield "\n]\n" if opened else "[\n]\n"
+    yield b"\n]\n" if opened else b"[\n]\n"
 
 
-def _write_parquet(pieces: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    """polars cannot append to a Parquet file, so pieces wait on disk and are then streamed."""
+def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    """polars cannot append to a Parquet file, so batches wait on disk and are then streamed."""
     with tempfile.TemporaryDirectory() as folder:
         parts = []
-        for index, piece in enumerate(pieces):
+        for index, batch in enumerate(batches):
             parts.append(Path(folder, f"{index}.parquet"))
-            piece.write_parquet(parts[-1], compression="lz4", statistics=False)
+            batch.write_parquet(parts[-1], compression="lz4", statistics=False)
         pl.scan_parquet(parts, glob=False).sink_parquet(file, row_group_size=65_536)
+
+
+def _write_workbook(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    from xlsxwriter import Workbook
+
+    first = next(batches)
+    _check_excel(first.width, _EXCEL_COLUMNS, "columns")
+    # Rows are held back until all are known to fit: writing a million only to refuse is slow.
+    held, height = [], 0
+    for batch in chain([first], batches):
+        height += batch.height
+        _check_excel(height, _EXCEL_ROWS, "rows")
+        held.append(pl.DataFrame([_for_excel(values).alias(values.name) for values in batch]))
+    settings = {"constant_memory": True, "use_zip64": True}
+    with Workbook(file, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, first.width - 1, width=len("yyyy-mm-dd hh:mm:ss"))
+        rows = chain([first.columns], *(batch.iter_rows() for batch in held))
+        for row, values in enumerate(rows):
+            for column, value in enumerate(values):
+                _write_cell(sheet, row, column, value)
+
+
+def _check_excel(amount: int, limit: int, unit: str) -> None:
+    unit = f"{unit} that Excel holds. Write .csv or .parquet instead"
+    limits.check(amount, limit, unit, "The result")
+
+
+def _for_excel(values: pl.Series) -> pl.Series:
+    if values.dtype in (pl.Date, pl.Datetime) and not getattr(values.dtype, "time_zone", None):
+        return values
+    values = as_flat(values)
+    if values.dtype == pl.String and values.count():
+        longest = values.str.len_chars().top_k(1).item()
+        _check_excel(longest, _EXCEL_CHARACTERS, "characters in a cell")
+    return values
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    """Text is never taken for a formula or a link, and long IDs keep their last digits."""
+    if value is None or value != value:
+        return
+    too_long = type(value) is int and abs(value) >= _EXCEL_WHOLE_NUMBERS
+    if isinstance(value, str) or too_long or value in (math.inf, -math.inf):
+        sheet.write_string(row, column, str(value))
+    else:
+        sheet.write(row, column, value)

@@ -1,0 +1,102 @@
+"""A text file's bytes as lines of text."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+
+from ...runtime.messages import message
+from . import limits
+from .options import ENCODING, ReadOptions
+
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Big5 is left out because "°C" in a Western file is also a common character of Big5.
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949")
+_SAMPLE_BYTES = 1 << 16
+_CONTROL_CHARACTERS = bytes(range(32)).replace(b"\t", b"")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file whose encoding is known."""
+
+    path: Path
+    encoding: str
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """The text, with any kind of line end as a line feed and without a byte-order mark."""
+        try:
+            with self.path.open(encoding=self.encoding) as file:
+                if file.read(1) != "\ufeff":
+                    file.seek(0)
+                yield file
+        except UnicodeError:
+            fault = f"{self.path} is not {self.encoding} text throughout"
+            raise ValueError(
+                message(t"{fault}. Name its encoding with {ENCODING}, or save it again as UTF-8.")
+            ) from None
+
+    def lines(self, file: TextIO) -> Iterator[str]:
+        """The remaining lines of the opened file. One over the limit is never held whole."""
+        while line := file.readline(limits.MAX_LINE_CHARACTERS + 1):
+            subject = f"A line of {self.path}"
+            limits.check(len(line), limits.MAX_LINE_CHARACTERS, "characters", subject)
+            yield line
+
+
+def is_unicode(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith("utf")
+
+
+def text_file(path: Path, options: ReadOptions, usual: str | None, notes: list[str]) -> TextFile:
+    """The file in the user's encoding, or else in the detected one.
+
+    If `usual`, the training file's encoding, is a code page, no other code page is considered:
+    a few new rows are too little to tell them apart.
+    """
+    if options.encoding:
+        return TextFile(path, options.encoding)
+    sample = _sample(path)
+    code_pages = [usual] if usual and not is_unicode(usual) else _CODE_PAGES
+    encoding = chardet.detect(
+        sample,
+        max_bytes=max(len(sample), 1),
+        include_encodings=[*_UNICODE, *code_pages],
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        fault = f"{path} is not a CSV, Excel, Parquet or JSON Lines file"
+        raise ValueError(message(t"{fault}. If it is text, name its encoding with {ENCODING}."))
+    if not is_unicode(encoding):
+        advice = t"If its letters look wrong, use {ENCODING}."
+        notes.append(message(t"{path} is read as {encoding}. " + advice))
+    return TextFile(path, encoding)
+
+
+def _sample(path: Path) -> bytes:
+    """One line for each distinct run of non-ASCII bytes, wherever in the file it stands.
+
+    A table repeats a few words thousands of times, which a detector takes for noise.
+    """
+    line_of_word: dict[bytes, bytes] = {}
+    with path.open("rb") as file:
+        head = file.read(_SAMPLE_BYTES)
+        if b"\0" in head[:4] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return head  # UTF-16 and UTF-32 cannot be cut at the byte of a line feed.
+        file.seek(0)
+        seen = 0
+        while seen < _SAMPLE_BYTES and (block := file.read(_SAMPLE_BYTES)):
+            block += file.readline(limits.MAX_LINE_CHARACTERS)
+            for line in [] if block.isascii() else block.splitlines():
+                for word in re.findall(rb"[\x80-\xff]+", line):
+                    line_of_word.setdefault(word, line)
+                    seen += len(word)
+    lines = dict.fromkeys(line_of_word.values())
+    return b"".join(line.translate(None, _CONTROL_CHARACTERS) + b"\n" for line in lines)
