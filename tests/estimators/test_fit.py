@@ -336,7 +336,7 @@ def test_a_holdout_of_one_time_gives_a_model_but_no_interval(binary):
 
 
 def test_a_quantity_given_to_the_classifier_gets_one_warning(binary):
-    with pytest.warns(UserWarning, match="If y is a quantity") as caught:
+    with pytest.warns(UserWarning, match="If the target is a quantity") as caught:
         BlendClassifier(["extra_trees"], cv=2).fit(binary[0][:60], np.arange(60) % 40)
     assert len(caught) == 1
 

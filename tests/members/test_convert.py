@@ -111,7 +111,7 @@ def categorical():
 )
 @pytest.mark.parametrize("compiled", [False, True])
 def test_categorical_splits_and_unseen_categories(booster, compiled, monkeypatch):
-    monkeypatch.setattr(walk.WALK, "compiled", None)
+    monkeypatch.setattr(walk.BY_ROW, "compiled", None)
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", 0 if compiled else np.inf)
     X, y = categorical()
     model = BlendRegressor([("b", booster)], "mean", cv=0.3).fit(X, y)
@@ -128,7 +128,7 @@ def test_compiled_and_plain_kernels_give_the_same_bits(name, monkeypatch):
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", 0)
     quick = form(X)
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
-    for kernel in (walk.WALK, sieve.SIEVE, searches.SEARCH):
+    for kernel in (walk.BY_ROW, sieve.BY_NODE, searches.SEARCH):
         monkeypatch.setattr(kernel, "compiled", None)
     np.testing.assert_array_equal(form(X), quick)
 

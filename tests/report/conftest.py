@@ -11,11 +11,13 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from blendwise import BlendClassifier, BlendRegressor
 from blendwise.report.page import write_report
+from blendwise.runtime.metadata import TrainingFile
 
 
 @pytest.fixture
 def page(tmp_path):
-    def written(predictor, **changes):
+    def written(predictor, metadata=None, **changes):
+        changes["metadata"] = metadata or predictor.metadata
         write_report(replace(predictor, **changes), tmp_path / "page.html")
         markup = (tmp_path / "page.html").read_text(encoding="utf-8")
         assert not re.search(r"\b(nan|inf|None)\b", markup)
@@ -54,7 +56,7 @@ def fit(typed):
             members = [member.fit(X, y) for member in members]
         pairs = list(zip(typed.members, members, strict=True))
         model = kind(pairs, **{"cv": 3, "n_jobs": 1, **options}).fit(X, y, **(given or {}))
-        model.predictor_.notes["table"] = {"target": typed.target}
+        model.predictor_.metadata.file = TrainingFile(target=typed.target)
         return model
 
     return fitted

@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 
 from blendwise import BlendRegressor, load
 from blendwise.report.page import write_report
+from blendwise.runtime.metadata import Importance, Metadata, ScoresOnTestRows, TrainingFile
 from blendwise.runtime.records import Entry
 
 
@@ -111,19 +112,15 @@ def test_a_very_bad_member_is_off_the_scale(models, page, score, far):
 def test_test_rows_give_the_verdict_and_the_first_leaderboard(models, page):
     predictor = models["regression"].predictor_
     verdict = replace(predictor.verdict, outcome="worse", fell_back=False, skilled=True)
-    test = {
-        "rows": 77,
-        "metric": "rmse",
-        "greater_is_better": False,
-        "leaderboard": [
-            each | {"score": 123.0, "interval": [None, None], "fit_time": None}
-            for each in predictor.leaderboard.to_dicts()
-        ],
-        "verdict": verdict.to_dict() | {"interval": [None, None], "sentence": ""},
-    }
+    unknown = (np.nan, np.nan)
+    entries = [
+        replace(e, score=123.0, interval=unknown, fit_time=None) for e in predictor.leaderboard
+    ]
+    board = replace(predictor.leaderboard, entries=tuple(entries))
+    tested = Metadata(test=ScoresOnTestRows(77, board, replace(verdict, interval=unknown)))
     fell_back = replace(verdict, fell_back=True)
-    assert "This verdict is from" not in page(predictor, notes={"test": test}, verdict=fell_back)
-    markup = page(predictor, notes={"test": test}, verdict=replace(verdict, outcome="unclear"))
+    assert "This verdict is from" not in page(predictor, tested, verdict=fell_back)
+    markup = page(predictor, tested, verdict=replace(verdict, outcome="unclear"))
     assert {row[1] for row in table(markup, "leaderboard")} == {"123.0 too few rows"}
     for said in ("predicts better than the blend", "the 77 test rows", "held out in training"):
         assert said in words(markup)
@@ -131,8 +128,8 @@ def test_test_rows_give_the_verdict_and_the_first_leaderboard(models, page):
 
 def test_the_labels_and_roles_of_a_file_are_shown(models, page):
     predictor = models["binary"].predictor_
-    origin = {"labels": ["00", "01"], "id": "customer", "time": None}
-    text = words(page(predictor, notes=predictor.notes | {"table": origin}))
+    file = TrainingFile(labels=("00", "01"), id="customer")
+    text = words(page(predictor, replace(predictor.metadata, file=file)))
     assert "How well it finds “01”" in text
     assert "Identifies rows (1) customer" in text
     assert "Orders rows" not in text
@@ -140,14 +137,14 @@ def test_the_labels_and_roles_of_a_file_are_shown(models, page):
 
 @pytest.mark.parametrize("on_training_rows", [False, True])
 def test_importance_says_which_rows_it_used(models, page, on_training_rows):
-    importance = {"values": {"b": -0.5, "a": 2.0}, "on_training_rows": on_training_rows}
-    markup = page(models["regression"].predictor_, notes={"importance": importance})
+    importance = Importance({"b": -0.5, "a": 2.0}, on_training_rows)
+    markup = page(models["regression"].predictor_, Metadata(importance=importance))
     assert table(markup, "importance") == [["a", "2.000", ""], ["b", "-0.5000", ""]]
     assert ("Measured on training rows" in markup) == on_training_rows
 
 
-def test_a_model_without_notes_still_has_a_page(model, page):
-    markup = page(model.predictor_, notes={})
+def test_a_model_without_metadata_still_has_a_page(model, page):
+    markup = page(model.predictor_, Metadata())
     assert sections(markup) == {"verdict", "leaderboard", "importance", "weights", "columns"}
     assert "Call importance(X, y) before saving" in words(markup)
 
@@ -186,6 +183,6 @@ def test_a_failure_leaves_the_old_page(models, tmp_path):
     path.write_text("old")
     with pytest.raises(KeyError):
         write_report(
-            replace(models["binary"].predictor_, notes={"summary": {"confusion": {}}}), path
+            replace(models["binary"].predictor_, metadata=Metadata(summary={"confusion": {}})), path
         )
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

@@ -10,6 +10,7 @@ from blendwise.combine.crossfit import combine
 from blendwise.combine.recipes import recipe_for
 from blendwise.combine.sample import Sample
 from blendwise.report.summary import summarise
+from blendwise.runtime.metadata import Metadata
 from blendwise.splits.layout import Layout
 from blendwise.splits.plan import Split
 from blendwise.task.scoring import metric_for
@@ -239,7 +240,7 @@ def test_degenerate_rows_give_the_sections_that_have_a_meaning(
     summary = summary_of(combined(y, [predictions] * 2, classes))
     assert set(summary) & {"confusion", "ranking", "residuals"} == sections
     model = models[{0: "regression", 2: "binary"}.get(classes, "multiclass")]
-    markup = page(model.predictor_, notes={"summary": summary})
+    markup = page(model.predictor_, Metadata(summary=summary))
     assert all(f'id="{name}"' in markup for name in sections)
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 
 from blendwise.members.convert.to_arrays import form_of
-from blendwise.runtime.batch_traversal import SIEVE, sieve_layout
-from blendwise.runtime.traversal import walk_plain
+from blendwise.runtime.batch_traversal import BY_NODE, batch_layout
+from blendwise.runtime.traversal import traverse_in_numpy
 from blendwise.runtime.trees import average_trees
 
 VALUES = [*np.arange(-3, 75, 0.5), *[np.nan] * 9, np.inf, -np.inf, 1e300, -1e300]
@@ -31,8 +31,8 @@ def trees(classes, seed, leaves=12):
 def assert_same_bits(ensemble, X):
     X = np.ascontiguousarray(X[:, ensemble.columns])
     walked, sieved = np.zeros((2, len(X), len(ensemble.base)))
-    walk_plain(X, walked, *ensemble._layout)
-    SIEVE.run(len(X), True, X, sieved, *sieve_layout(ensemble))
+    traverse_in_numpy(X, walked, *ensemble._row_layout)
+    BY_NODE.run(len(X), True, X, sieved, *batch_layout(ensemble))
     np.testing.assert_array_equal(sieved, walked)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from blendwise import load
-from blendwise.runtime import codec, file, kernels
+from blendwise.runtime import batch_traversal, codec, file_format, kernels, neighbors, traversal
 
 STORED = sorted((Path(__file__).parent / "format_1").glob("*.blend"))
 
@@ -26,13 +26,13 @@ def recorded(path):
 
 
 def sections(path):
-    return [bytearray(section) for section in file._read(path)]
+    return [bytearray(section) for section in file_format.read_sections(path)[1:]]
 
 
 def write(path, text, arrays, packed):
     text = text + b" " * (-len(text) % 8)
     body = (
-        file.HEADER.pack(file.MAGIC, 1, len(text), len(arrays), len(packed))
+        file_format.HEADER.pack(file_format.MAGIC, 1, len(text), len(arrays), len(packed))
         + text
         + arrays
         + packed
@@ -68,7 +68,7 @@ def test_the_stored_files_cover_every_array_form():
         (lambda b: b"\x80\x04" + b, "not a blendwise model"),
         (lambda b: b[:-100], "truncated"),
         (lambda b: b + b"\0", "truncated or damaged"),
-        (lambda b: b[:12] + b"\x02" + b[13:], "format 2, which is newer"),
+        (lambda b: b[:12] + b"\x09" + b[13:], "format 9, which is newer"),
         (lambda b: b[:900] + bytes([b[900] ^ 1]) + b[901:], "checksum"),
     ],
 )
@@ -80,8 +80,8 @@ def test_a_damaged_file_is_named(damage, message, tmp_path):
 
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with open(tmp_path / "m.blend", "wb") as huge:
-        huge.write(file.HEADER.pack(file.MAGIC, 1, 0, 2**34, 0))
-        huge.truncate(file.HEADER.size + 2**34 + 32)
+        huge.write(file_format.HEADER.pack(file_format.MAGIC, 1, 0, 2**34, 0))
+        huge.truncate(file_format.HEADER.size + 2**34 + 32)
     with pytest.raises(ValueError, match="too large"):
         load(tmp_path / "m.blend")
 
@@ -89,7 +89,7 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_any_changed_byte_is_noticed(path, tmp_path):
     rng, original = np.random.default_rng(0), path.read_bytes()
-    for place in [*range(file.HEADER.size), *rng.integers(len(original), size=40)]:
+    for place in [*range(file_format.HEADER.size), *rng.integers(len(original), size=40)]:
         changed = bytearray(original)
         changed[place] ^= int(rng.integers(1, 256))
         (tmp_path / "m.blend").write_bytes(changed)
@@ -101,12 +101,8 @@ def test_any_changed_byte_is_noticed(path, tmp_path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_a_forged_file_is_refused_or_safe_to_run(path, tmp_path, monkeypatch):
     """With a true checksum, only validation guards the kernels. NumPy raises on a bad index."""
-    from blendwise.runtime import batch_traversal as sieve
-    from blendwise.runtime import neighbors
-    from blendwise.runtime import traversal as walk
-
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
-    for kernel in (walk.WALK, sieve.SIEVE, neighbors.SEARCH):
+    for kernel in (traversal.BY_ROW, batch_traversal.BY_NODE, neighbors.SEARCH):
         monkeypatch.setattr(kernel, "compiled", None)
     rng, rows, refused = np.random.default_rng(0), recorded(path)["rows"][:2], 0
     for trial in range(120):

@@ -19,9 +19,9 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 from blendwise import BlendClassifier, BlendRegressor, load
-from blendwise.runtime.batch_traversal import SIEVE
+from blendwise.runtime.batch_traversal import BY_NODE
 from blendwise.runtime.file import UntrustedModelError
-from blendwise.runtime.traversal import WALK
+from blendwise.runtime.traversal import BY_ROW
 
 
 @pytest.fixture
@@ -148,10 +148,10 @@ assert "numba" not in sys.modules
 
 def test_after_warm_up_no_call_compiles(served, monkeypatch):
     model, X, expected = served
-    for kernel in (WALK, SIEVE):
+    for kernel in (BY_ROW, BY_NODE):
         monkeypatch.setattr(kernel, "compiled", None)
         monkeypatch.setattr(kernel, "spent", 0.0)
     model.warm_up(X.to_dict("records")[0])
-    assert WALK.compiled
-    assert SIEVE.compiled
+    assert BY_ROW.compiled
+    assert BY_NODE.compiled
     np.testing.assert_allclose(model.predict(X), expected, rtol=1e-12)

@@ -2,10 +2,11 @@
 
 from argparse import Namespace
 
-from ..estimators.compare import compare
 from ..runtime.wording import counted
+from ..training.comparison import compare_methods
+from ..training.inputs import FitArguments
 from .console import show
-from .settings import fitting_seconds, make_estimator
+from .settings import fit_settings, within_time_limit
 from .table_summary import announce
 from .training_table import read_training_table
 
@@ -15,10 +16,9 @@ FITS = 4
 
 def run(args: Namespace) -> None:
     training = read_training_table(args)
-    model = make_estimator(args, training.target)
+    settings = fit_settings(args, training.target)
     facts = announce(training, args.json)
-    model.set_params(time_limit=fitting_seconds(args, FITS))
-    rows = training.rows
-    result = compare(model, rows.X, training.target.y, test_size=args.test_size, **rows.extras)
+    arguments = FitArguments(training.rows.X, training.target.y, **training.rows.extras)
+    result = compare_methods(within_time_limit(settings, args, FITS), arguments, args.test_size)
     text = f"Scores on {counted(result.test_rows, 'test row')}, best first\n\n{result}"
     show(facts | result.to_dict(), text, args.json)

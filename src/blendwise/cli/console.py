@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,17 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..runtime.messages import on_command_line
-
-# The library speaks to Python callers. These are whole phrases, so that no user's text matches.
-IN_TERMS_OF_OPTIONS = {
-    r"regression \(BlendRegressor, or --task regression\)": "--task regression",
-    r"\bscoring takes the name": "--metric takes the name",
-    r"A threshold and a positive class \(pos_label\)": "--threshold and --positive",
-    r"cannot take sample_weight": "cannot take --weight",
-    r"rows \(n_samples\)": "rows",
-    r"^y contains infinity": "The target contains infinity",
-    r"pass trusted=\[(.*)\] \(--trust on the command line\)": r"add --trust. It holds \1",
-}
 
 
 def show(results: Mapping[str, Any], text: str, as_json: bool) -> None:
@@ -48,10 +36,7 @@ def tell(notes: Iterable[object]) -> None:
 def explain(error: Exception | str) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
-    text = on_command_line(error)
-    for phrase, replacement in IN_TERMS_OF_OPTIONS.items():
-        text = re.sub(phrase, replacement, text)
-    return text
+    return on_command_line(error)
 
 
 @contextmanager

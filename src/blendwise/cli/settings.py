@@ -1,24 +1,24 @@
-"""From the options to an estimator, and its share of the time limit."""
+"""From the options to the settings of a fit, with its share of the time limit."""
 
 import sys
 import time
 from argparse import Namespace
+from dataclasses import replace
 
-from ..estimators.base import BaseBlend
-from ..estimators.classifier import BlendClassifier
-from ..estimators.regressor import BlendRegressor
+from ..training.settings import Settings
 from .combining import combining
 from .target import Target
 
 # The share of --time-limit that is kept back for scoring, saving and the report.
 FINISHING_SHARE = 0.1
-# Once the limit has passed, the estimator still makes the quickest model that it can.
+# Once the limit has passed, the fit still makes the quickest model that it can.
 LEAST_SECONDS = 0.01
 
 
-def make_estimator(args: Namespace, target: Target) -> BaseBlend:
-    return (BlendClassifier if target.task.n_classes else BlendRegressor)(
-        args.members or args.preset or "default",
+def fit_settings(args: Namespace, target: Target) -> Settings:
+    return Settings(
+        for_classes=target.kind == "classification",
+        estimators=args.members or args.preset or "default",
         cv=args.holdout or args.folds or "auto",
         refit=False if args.no_refit else "auto",
         n_jobs=args.jobs,
@@ -33,8 +33,9 @@ def seconds_left(args: Namespace) -> float:
     return (args.time_limit or float("inf")) - (time.perf_counter() - args.started)
 
 
-def fitting_seconds(args: Namespace, fits: int = 1) -> float | None:
-    """The `time_limit` for each of so many fits that start now."""
+def within_time_limit(settings: Settings, args: Namespace, fits: int = 1) -> Settings:
+    """The settings for each of so many fits that start now."""
     if args.time_limit is None:
-        return None
-    return max((seconds_left(args) - FINISHING_SHARE * args.time_limit) / fits, LEAST_SECONDS)
+        return settings
+    seconds = (seconds_left(args) - FINISHING_SHARE * args.time_limit) / fits
+    return replace(settings, time_limit=max(seconds, LEAST_SECONDS))

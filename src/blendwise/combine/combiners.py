@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..runtime.steps import Affine, Mix, Quantiles, Ranks, Step, chain, concat
 from ..runtime.wording import listed
 from ..task.scoring import metric_for
 from .greedy import greedy_weights
-from .pool import INTERCEPT_PRECISION, SUM_PRECISION, fit_calibration, fit_pool
+from .pool import INTERCEPT_PRECISION, fit_calibration, fit_pool
 from .sample import Combiner, Sample
 
 # How strongly the pool's weights are drawn to their prior: a precision for each member.
@@ -155,12 +156,13 @@ def _pooling(sample: Sample, weights: Array, intercepts: Array) -> Step:
 
 def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Array, Array]:
     task = sample.task
-    problem = (task, scores, sample.y, sample.shares, prior, POOL_PRECISION * len(prior))
-    weights, intercepts = fit_pool(*problem)
+    precision = POOL_PRECISION * len(prior)
+    fit = partial(fit_pool, task, scores, sample.y, sample.shares, prior=prior, precision=precision)
+    weights, intercepts = fit()
     spread = float(np.mean(intercepts**2)) if task.n_classes else 0.0
     if spread * INTERCEPT_PRECISION > 2:
         # Intercepts this far from zero are a real shift, which the usual prior would half undo.
-        return fit_pool(*problem, SUM_PRECISION, 1 / spread)
+        return fit(intercept_precision=1 / spread)
     return weights, intercepts
 
 

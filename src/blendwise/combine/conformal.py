@@ -8,7 +8,8 @@ from .sample import shares
 
 ROWS_PER_BIN = 100
 MOST_BINS = 20
-MOST_STORED = 2000
+# The file holds the multiples for these coverages, and no entry for each row. Others round up.
+COVERAGES = np.concatenate([np.arange(1, 100) / 100, [0.975, 0.995, 0.9975, 0.999, 0.9999]])
 
 
 def fit_intervals(y: Array, predictions: Array, weights: Array | None) -> Intervals:
@@ -25,5 +26,6 @@ def fit_intervals(y: Array, predictions: Array, weights: Array | None) -> Interv
     order = np.argsort(multiples)
     # The new row counts as one more, which gives the guarantee at any sample size.
     coverages = row_shares[order].cumsum() / (row_shares.sum() + 1)
-    kept = np.unique(np.linspace(0, len(y) - 1, MOST_STORED).astype(int))
+    round_coverages = np.minimum(coverages.searchsorted(COVERAGES - 1e-12), len(y) - 1)
+    kept = np.unique(np.append(round_coverages, len(y) - 1))
     return Intervals(centres, scales, coverages[kept], multiples[order][kept])

@@ -1,6 +1,5 @@
 """Fit the combiner, and score it on rows that none of its choices has seen."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.blend import Decision
+from ..runtime.messages import warn
 from ..runtime.records import Verdict
 from ..splits.layout import Layout
 from ..task.metrics import RowMean
@@ -111,10 +111,9 @@ def _refitted(recipe: Recipe, fit: Sample) -> Any:
         combiner = recipe.fit(fit)
         combiner.predict(fit.take(np.arange(1)))
     except ValueError as error:
-        warnings.warn(
+        warn(
             f"The combiner cannot be fitted on {len(fit.y)} of the held-out rows ({error}), so "
-            "its score counts a constant guess for the rest of them.",
-            stacklevel=2,
+            "its score counts a constant guess for the rest of them."
         )
         return lambda rows: np.tile(fit.task.constant(fit.y, fit.weights), (len(rows.y), 1))
     return combiner.predict

@@ -1,6 +1,5 @@
 """Any scikit-learn estimator as a step, and as the combiner."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from ..runtime.arrays import Array, floats, indices
 from ..runtime.features import Indicators
 from ..runtime.foreign import Foreign
+from ..runtime.messages import warn
 from ..runtime.steps import Affine, Apply, Clip, Linear, Quantiles, Step, chain
 from ..task.target import Task
 from .combiners import capped
@@ -79,7 +79,7 @@ def _fit(sample: Sample, most: int | None, estimator: Any) -> Combiner:
     model = clone(estimator, safe=False)
     option = None if sample.weights is None else weight_option(model)
     if sample.weights is not None and option is None and sample.rows is None:
-        warnings.warn("The combiner takes no sample_weight, so it is fitted without.", stacklevel=2)
+        warn("The combiner takes no sample_weight, so it is fitted without.")
     known, y = np.unique(sample.y, return_inverse=True)
     if not (classifies(model) and needs_codes(model)):
         y = task.labels(sample.y) if classifies(model) else sample.y

@@ -20,8 +20,8 @@ def _duplicates(sample: Sample) -> list[str]:
     seen: dict[bytes, int] = {}
     for member, name in enumerate(sample.names):
         predictions = sample.member(member)
-        glimpse = predictions[:: 1 + len(predictions) // 50].astype(np.float32).tobytes()
-        first = seen.setdefault(glimpse, member)
+        fingerprint = predictions[:: 1 + len(predictions) // 50].astype(np.float32).tobytes()
+        first = seen.setdefault(fingerprint, member)
         if first != member and np.allclose(predictions, sample.member(first), 1e-6, 0):
             found.append(f'"{name}" is a duplicate of "{sample.names[first]}".')
     return found

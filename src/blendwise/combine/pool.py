@@ -17,6 +17,11 @@ from .sample import shares
 # The precisions of normal priors: on the sum of the weights about 1, and on each intercept.
 SUM_PRECISION = 4.0
 INTERCEPT_PRECISION = 30.0
+# A member's margins can be on any scale, so their calibration has far weaker priors.
+CALIBRATION_PRIORS = {"precision": 0.0, "sum_precision": 0.05, "intercept_precision": 0.25}
+# Newton's method ends once a step promises less log-likelihood than this.
+LEAST_GAIN = 1e-3
+MOST_STEPS, MOST_HALVINGS = 50, 20
 
 
 def fit_pool(
@@ -24,45 +29,39 @@ def fit_pool(
     scores: Array,
     y: Array,
     row_shares: Array,
+    *,
     prior: Array,
     precision: float,
     sum_precision: float = SUM_PRECISION,
     intercept_precision: float = INTERCEPT_PRECISION,
 ) -> tuple[Array, Array]:
-    """Weights, shrunk toward `prior`, and intercepts. `scores` is (members, rows, width).
-
-    Regression scores are rescaled in place.
-    """
+    """Weights, shrunk toward `prior`, and intercepts. `scores` is (members, rows, width)."""
     count, width = len(scores), task.width
-    targets, centre, unit = task.perfect(y), 0.0, 1.0
-    if task.kind == "regression":
-        # In units of the typical error, the priors weigh the same whatever the target's scale.
-        centre = float(np.average(y, weights=row_shares))
-        errors = np.tensordot(prior, scores, 1)[:, 0] - y
-        unit = float(np.sqrt(np.average(errors**2, weights=row_shares))) or 1.0
-        scores -= centre
-        scores /= unit
-        y, targets = (y - centre) / unit, (targets - centre) / unit
+    # In these units, the priors weigh the same whatever the target's scale.
+    centre, unit = task.score_units(y, np.tensordot(prior, scores, 1), row_shares)
+    if (centre, unit) != (0, 1):
+        scores, y = (scores - centre) / unit, (y - centre) / unit
+    targets = task.perfect(y)
     penalty = np.diag(floats([precision] * count + [intercept_precision] * width))
     penalty[:count, :count] += sum_precision - precision / count
     start = np.append(prior, np.zeros(width))
 
     def assess(point: Array) -> tuple[float, Array]:
         predictions = task.inverse_link(np.tensordot(point[:count], scores, 1) + point[count:])
-        misfit = row_shares @ task.row_losses(y, predictions) / (1 if task.n_classes else 2)
+        misfit = task.likelihood_scale * row_shares @ task.row_losses(y, predictions)
         return float(misfit + (point - start) @ penalty @ (point - start) / 2), predictions
 
     point = start
     loss, predictions = assess(point)
-    for _ in range(50):
+    for _ in range(MOST_STEPS):
         errors = (predictions - targets) * row_shares[:, None]
         slope = np.append(scores.reshape(count, -1) @ errors.ravel(), errors.sum(axis=0))
         slope += penalty @ (point - start)
         curvature = _curvature(task, scores, predictions, row_shares) + penalty
         move = _bounded_step(curvature, slope, point, count)
-        if -slope @ move < 1e-3:
+        if -slope @ move < LEAST_GAIN:
             break
-        for size in 0.5 ** np.arange(20):
+        for size in 0.5 ** np.arange(MOST_HALVINGS):
             trial_loss, trial_predictions = assess(point + size * move)
             if trial_loss < loss:
                 point, loss, predictions = point + size * move, trial_loss, trial_predictions
@@ -81,7 +80,7 @@ def _curvature(task: Task, scores: Array, predictions: Array, row_shares: Array)
         block, chances = scores[:, start : start + size], predictions[start : start + size]
         roots = np.sqrt(row_shares[start : start + size, None])
         if width == 1:
-            spread = roots * np.sqrt(chances * (1 - chances)) if task.n_classes else roots
+            spread = roots * np.sqrt(task.curvature(chances))
             rows = np.vstack([block[:, :, 0] * spread.T, spread.T])
             total += rows @ rows.T
             continue
@@ -122,7 +121,7 @@ def fit_calibration(task: Task, margins: Array, y: Array, weights: Array | None)
     unit = float(np.mean(np.std(scores, axis=1 if task.width > 1 else 0))) or 1.0
     standard = floats((scores - centre) / unit)[None]
     row_shares = shares(weights, len(y))
-    [scale], shift = fit_pool(task, standard, y, row_shares, np.ones(1), 0.0, 0.05, 0.25)
+    [scale], shift = fit_pool(task, standard, y, row_shares, prior=np.ones(1), **CALIBRATION_PRIORS)
     line = Affine(np.full(task.width, scale / unit), shift - scale * centre / unit)
     return chain(spread, line, task.inverse_link)
 

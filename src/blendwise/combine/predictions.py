@@ -1,6 +1,5 @@
 """Blend predictions that were made elsewhere."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.blend import Decision
+from ..runtime.messages import warn
 from ..runtime.predictor import probabilities
 from ..runtime.records import BLEND, Leaderboard, Verdict
 from ..runtime.rows import column_names, is_frame
@@ -145,8 +145,7 @@ def blend_predictions(
     weights = as_weights(sample_weight, len(y))
     kept: Any = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
     codes = problem.encode(y)
-    strata = codes if problem.n_classes else None
-    layout = Layout(len(y), strata, as_groups(groups, len(y)), as_time(time, len(y)))
+    layout = Layout(len(y), problem.strata(codes), as_groups(groups, len(y)), as_time(time, len(y)))
     layout, codes, weights = layout.take(np.arange(len(y))[kept]), codes[kept], part(weights, kept)
     recipe = recipe_for(final_estimator, problem, list(given), max_members, random_state)
     positive = positive_class(problem, threshold, pos_label)
@@ -164,7 +163,7 @@ def blend_predictions(
     sample = Sample(metric, names, columns, codes, weights, columns, ())
     doubts = flags(sample)
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=2)
+        warn(doubt)
     result = combine(sample, layout, recipe, threshold, random_state)
     return PredictionBlend(
         result.weights,

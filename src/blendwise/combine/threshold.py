@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.blend import Decision
+from ..runtime.messages import message, option
 from ..task.metrics import Counted, Metric
 from ..task.target import Task
 
@@ -17,10 +18,8 @@ def positive_class(task: Task, threshold: Any, pos_label: Any) -> int:
     if not number and not (isinstance(threshold, str) and threshold == "auto"):
         raise ValueError(f'threshold must be "auto" or a number from 0 to 1; got {threshold!r}.')
     if task.kind != "binary" and (number or pos_label is not None):
-        raise ValueError(
-            f"A threshold and a positive class (pos_label) need two classes; "
-            f"this target is {task.kind}."
-        )
+        both = option("threshold and pos_label", "--threshold and --positive")
+        raise ValueError(message(t"{both} need two classes; this target is {task.kind}."))
     return 1 if pos_label is None else task.code(pos_label)
 
 

@@ -2,40 +2,34 @@
 
 import copy
 import os
-from collections.abc import Callable
-from contextlib import nullcontext
-from functools import cache
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from ..members.base import Data
 from ..runtime.arrays import Array
-from ..runtime.kernels import thread_budget
 from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
 from ..runtime.rows import column_names, is_frame, take_rows
 from ..training.engine import fit_blend
 from ..training.evaluation import evaluate, new_rows
-from ..training.executors import core_budget
-from ..training.importance import GLIMPSED_ROWS, MOST_GLIMPSED_COLUMNS, importance
+from ..training.executors import thread_limit
+from ..training.importance import MOST_COLUMNS_FOR_REPORT, ROWS_FOR_REPORT, importance
 from ..training.inputs import FitArguments
 from ..training.member_list import named
-from ..training.planning import is_named
+from ..training.settings import Settings, is_named
 from .fitted_members import Weighting, member_alone
 
-_pools = cache(ThreadpoolController)
 
-
-def _glimpse(data: Data) -> tuple[Any, Array, Array | None] | None:
+def _rows_for_report(data: Data) -> tuple[Any, Array, Array | None] | None:
     """Training rows that a fitted blend keeps in memory, to measure importance for its report."""
-    if len(data.schema) > MOST_GLIMPSED_COLUMNS:
+    if len(data.schema) > MOST_COLUMNS_FOR_REPORT:
         return None
-    rows = np.random.default_rng(0).permutation(len(data.y))[:GLIMPSED_ROWS]
+    rows = np.random.default_rng(0).permutation(len(data.y))[:ROWS_FOR_REPORT]
     return take_rows(data.X, rows), data.task.labels(data.y[rows]), data.weights_of(rows)
 
 
@@ -56,6 +50,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         threshold: float | str = "auto",
         pos_label: Any = None,
         max_members: int | None = None,
+        columns: Mapping[Any, str] | None = None,
         time_limit: float | None = None,
         n_jobs: int | None = -1,
         client: Any = None,
@@ -74,6 +69,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         self.threshold = threshold
         self.pos_label = pos_label
         self.max_members = max_members
+        self.columns = columns
         self.time_limit = time_limit
         self.n_jobs = n_jobs
         self.client = client
@@ -108,8 +104,8 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         X_val, y_val : optional
             Rows for the combiner to learn from, in place of `cv`.
         """
-        given = FitArguments(X, y, sample_weight, groups, time, X_val, y_val)
-        outcome = fit_blend(self, given, self._for_classes)
+        arguments = FitArguments(X, y, sample_weight, groups, time, X_val, y_val)
+        outcome = fit_blend(self._settings(), arguments)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         data, learners = outcome.plan.data, outcome.plan.members
@@ -133,8 +129,11 @@ class BaseBlend(TransformerMixin, BaseEstimator):
             self.classes_ = predictor.classes_
         if len(predictor.classes) == 2:
             self.threshold_ = predictor.decision.cut
-        self._glimpse = _glimpse(data)
+        self._report_rows = _rows_for_report(data)
         return self
+
+    def _settings(self) -> Settings:
+        return Settings(for_classes=self._for_classes, **self.get_params(deep=False))
 
     def _run(self, work: Callable[[Predictor], Any]) -> Any:
         """Call the predictor within the thread budget."""
@@ -142,13 +141,8 @@ class BaseBlend(TransformerMixin, BaseEstimator):
             check_is_fitted(self)
         if self.n_jobs == -1:
             return work(self.predictor_)
-        cores = core_budget(self.n_jobs)
-        token = thread_budget.set(cores)
-        try:
-            with _pools().limit(limits=cores) if cores < core_budget(-1) else nullcontext():
-                return work(self.predictor_)
-        finally:
-            thread_budget.reset(token)
+        with thread_limit(self.n_jobs):
+            return work(self.predictor_)
 
     def _accepted(self, X: Any) -> Any:
         try:
@@ -210,8 +204,8 @@ class BaseBlend(TransformerMixin, BaseEstimator):
     def _note_importance(self) -> None:
         """Measure importance for the report on a few training rows, unless it is known already."""
         check_is_fitted(self)
-        if "importance" not in self.predictor_.notes and self._glimpse:
-            X, y, weights = self._glimpse
+        if not self.predictor_.metadata.importance and self._report_rows:
+            X, y, weights = self._report_rows
             self._run(lambda p: importance(p, new_rows(p, X, y, self.scoring, weights), True))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -247,8 +241,8 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         state = dict(super().__getstate__())
         if not isinstance(self.client, str) and hasattr(self.client, "submit"):
             state["client"] = None
-        if "_glimpse" in state:
-            state["_glimpse"] = None
+        if "_report_rows" in state:
+            state["_report_rows"] = None
         return state
 
     def __sklearn_tags__(self) -> Tags:

@@ -6,7 +6,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from ..runtime.arrays import Array
-from ..training.planning import is_named
+from ..training.settings import is_named
 from .base import BaseBlend
 
 
@@ -48,6 +48,9 @@ class BlendClassifier(ClassifierMixin, BaseBlend):
         The class that the threshold is for: by default the later in sorted order.
     max_members : int, optional
         The most members that the blend may keep.
+    columns : dict, optional
+        A column's name to "number", "category", "text", "date" or "ignore", where its inferred
+        kind is wrong. A date may carry its format, as in "date:%d/%m/%Y".
     time_limit : float, optional
         Seconds for the whole fit.
     n_jobs : int, default=-1

@@ -41,17 +41,17 @@ def _templates() -> Environment:
 
 
 def _context(predictor: Predictor) -> dict[str, Any]:
-    notes, board = predictor.notes, predictor.leaderboard
-    summary, table = notes.get("summary", {}), notes.get("table", {})
+    metadata, board = predictor.metadata, predictor.leaderboard
+    summary, file = metadata.summary, metadata.file
     confusion = Confusion.of(summary["confusion"]) if "confusion" in summary else None
     ranking = None
     if confusion and "ranking" in summary:
         ranking = Ranking(summary["ranking"], confusion, predictor.decision)
     return {
         "model": predictor,
-        "table": table,
-        "target": table.get("target"),
-        "classes": table.get("labels") or predictor.classes,
+        "file": file,
+        "target": file.target,
+        "classes": file.labels or predictor.classes,
         "standings": standings(predictor),
         "board": board,
         "members": [entry for entry in board if entry.name != BLEND],
@@ -60,5 +60,5 @@ def _context(predictor: Predictor) -> dict[str, Any]:
         "summary": summary,
         "confusion": confusion,
         "ranking": ranking,
-        "importance": notes.get("importance"),
+        "importance": metadata.importance,
     }

@@ -1,10 +1,7 @@
 """The leaderboards that a model file holds, each with its verdict."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND, Entry, Leaderboard, Verdict
@@ -38,20 +35,5 @@ def _around(entries: list[Entry]) -> Axis:
 def standings(predictor: Predictor) -> list[Standing]:
     """Test rows come first where the command line has noted some: they judge the final model."""
     held_out = Standing(predictor.leaderboard, predictor.verdict)
-    test = predictor.notes.get("test")
-    if not test:
-        return [held_out]
-    entries = tuple(_record(Entry, each) for each in test["leaderboard"])
-    board = Leaderboard(entries, test["metric"], test["greater_is_better"])
-    return [Standing(board, _record(Verdict, test["verdict"]), test["rows"]), held_out]
-
-
-def _record(kind: Any, stored: Mapping[str, Any]) -> Any:
-    """JSON has None where the record had a number that is not finite."""
-
-    def restored(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return tuple(map(restored, value))
-        return math.nan if value is None else value
-
-    return kind(**{each.name: restored(stored[each.name]) for each in fields(kind)})
+    test = predictor.metadata.test
+    return [Standing(test.leaderboard, test.verdict, test.rows), held_out] if test else [held_out]

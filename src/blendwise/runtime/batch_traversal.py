@@ -1,19 +1,14 @@
 """Small trees on many rows: each node in turn moves on all the rows that stand at it.
 
-That visits every node for every row, where a walk visits a few. But with values replaced by their
-16-bit ranks among the thresholds, one vector instruction serves dozens of rows.
+That visits every node for every row, where a traversal by row visits a few. But with values
+replaced by their 16-bit ranks among the thresholds, one vector instruction serves dozens.
 """
-
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .arrays import Array
 from .kernels import Kernel
-from .traversal import LARGEST
-
-if TYPE_CHECKING:
-    from .trees import Trees
+from .traversal import LARGEST, Nodes
 
 # Rows go through so many at a time, and a shorter run is padded to whole lanes.
 ROWS, LANES = 512, 128
@@ -21,8 +16,8 @@ BITS = 16
 MOST = 2**BITS - 1
 
 
-def sieve_layout(trees: Trees) -> tuple[Array, ...]:
-    """The arrays that the sieve reads, moves first, or none if 16 bits are too few.
+def batch_layout(trees: Nodes) -> tuple[Array, ...]:
+    """The arrays that a traversal by node reads, moves first, or none if 16 bits are too few.
 
     Rows are held as planes. A number has one for each side that its gaps go to, and a category
     has one for each 16 of its bits. A move takes the rows at one node to another, or to the one
@@ -67,7 +62,7 @@ def _ranked(thresholds: Array, plane: Array, planes: int) -> tuple[Array, Array,
     return values[pairs % max(len(values), 1)], starts, pair - starts[plane]
 
 
-def _sieve(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
+def _traverse_by_node(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
     moves, cuts, leaves, columns, parts, levels, cut_starts, plane, ends, roots, output = layout
     u, short = np.uint64, np.uint16
     planes, at = np.zeros((len(columns), ROWS), short), np.empty(ROWS, short)
@@ -117,4 +112,4 @@ def _sieve(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
                 out[u(first + row), column] = totals[column, row]
 
 
-SIEVE = Kernel(_sieve)
+BY_NODE = Kernel(_traverse_by_node)

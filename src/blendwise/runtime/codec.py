@@ -53,6 +53,8 @@ class Encoder:
         if get_origin(hint) is tuple:
             pairs = zip(value, _item_types(hint, len(value)), strict=True)
             return [self.encode(*pair) for pair in pairs]
+        if get_origin(hint) is dict:
+            return {key: self.encode(each, get_args(hint)[1]) for key, each in value.items()}
         if is_dataclass(value):
             kind: Any = type(value)
             types = _field_types(kind).items()
@@ -101,10 +103,11 @@ class Decoder:
             return tuple(self.decode(*pair) for pair in pairs)
         require(isinstance(value, dict), "expected a record")
         if origin is dict:
-            return value
+            return {key: self.decode(each, get_args(hint)[1]) for key, each in value.items()}
         record = STEPS[value["step"]] if hint is steps.Step else hint
         types = _field_types(record).items()
-        return record(**{name: self.decode(value[name], each) for name, each in types})
+        # A field that is absent takes its default, and without one is an error.
+        return record(**{name: self.decode(value[name], t) for name, t in types if name in value})
 
     def _array(self, place: dict[str, Any], dtype: Any, rank: int) -> Any:
         allowed = [np.dtype(dtype).newbyteorder("<").str, *(["<f4"] if dtype is np.float64 else [])]

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,14 +16,9 @@ thread_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None
 _compiling: ContextVar[bool | None] = ContextVar("compiling", default=None)
 
 
-@contextmanager
-def compiling(at_once: bool) -> Iterator[None]:
+def compiling(at_once: bool) -> AbstractContextManager[object]:
     """Compile what is called at once, or else not at all, whatever the work has earned."""
-    token = _compiling.set(at_once)
-    try:
-        yield
-    finally:
-        _compiling.reset(token)
+    return _compiling.set(at_once)
 
 
 class Kernel:

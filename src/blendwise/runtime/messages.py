@@ -1,6 +1,10 @@
 """Errors, warnings and notes that name an option as the user who reads them would type it."""
 
+import warnings
+from pathlib import Path
 from string.templatelib import Template, convert
+
+PACKAGE_FOLDER = str(Path(__file__).parent.parent)
 
 
 class Message(str):
@@ -33,6 +37,11 @@ def message(template: Template) -> Message:
         python += text
         command_line += _message_in(part.value, text)
     return option(python, command_line)
+
+
+def warn(text: str | Warning) -> None:
+    """Warn, pointing at the user's line that called blendwise."""
+    warnings.warn(text, skip_file_prefixes=(PACKAGE_FOLDER,))
 
 
 def on_command_line(text: object) -> str:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .records import Leaderboard, Verdict
+
 
 @dataclass(frozen=True)
 class TrainingFile:
@@ -22,3 +24,34 @@ class TrainingFile:
     formats: dict[str, Any] = field(default_factory=dict)
     layout: str = ""
     unnamed_columns: int = 0
+
+
+@dataclass(frozen=True)
+class Importance:
+    """How much worse the score gets when each column is shuffled, largest first."""
+
+    values: dict[str, float]
+    on_training_rows: bool
+
+
+@dataclass(frozen=True)
+class ScoresOnTestRows:
+    rows: int
+    leaderboard: Leaderboard
+    verdict: Verdict
+
+
+@dataclass
+class Metadata:
+    """All that a model holds and prediction does not need. The last three are added after the fit.
+
+    `scoring` is the metric's name, if it was given by one. `thresholds` has the threshold of each
+    kept member on its own. `summary` has the aggregates that docs/report.md lists.
+    """
+
+    scoring: str | None = None
+    thresholds: dict[str, float | None] = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+    file: TrainingFile = field(default_factory=TrainingFile)
+    importance: Importance | None = None
+    test: ScoresOnTestRows | None = None

@@ -11,8 +11,11 @@ import numpy as np
 from .arrays import Array, require
 from .batch_traversal import LANES
 from .blend import Decision, beside
+from .file_format import write_model
 from .intervals import Intervals
 from .kernels import compiling
+from .messages import warn
+from .metadata import Metadata
 from .originals import as_original
 from .records import Leaderboard, Verdict
 from .rows import count_rows, take_rows
@@ -22,6 +25,8 @@ from .wording import listed
 
 # Rows go through in blocks of about this many numbers, so that memory does not grow with them.
 BLOCK_CELLS = 4_000_000
+MOST_CLASSES = 1000
+MOST_BYTES_OF_CLASSES = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,7 @@ class Member:
     name: str
     step: Step
     finish: Step = field(default_factory=Chain)
+    stores_rows: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +49,6 @@ class Predictor:
 
     `features` picks the combiner's features from the members' outputs. A combiner that
     `takes_features` is given those, and any other is given the members' predictions.
-    `notes` is plain JSON for the report and the command line.
     """
 
     schema: Schema
@@ -60,7 +65,14 @@ class Predictor:
     intervals: Intervals | None
     leaderboard: Leaderboard
     verdict: Verdict
-    notes: dict[str, Any]
+    metadata: Metadata
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        notes = {
+            name: vars(v) for name in ("file", "importance") if (v := getattr(self.metadata, name))
+        }
+        return notes | {"table": notes["file"]}
 
     @property
     def schema_(self) -> Schema:
@@ -137,9 +149,13 @@ class Predictor:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a `.blend` file."""
-        from .file import save
-
-        save(self, path)
+        self.check()
+        write_model(self, path)
+        if keepers := [member.name for member in self.members if member.stores_rows]:
+            warn(
+                f"{path} holds training rows, because {listed(keepers)} predicts from them. "
+                "Share the file only with those who may see the table."
+            )
 
     def blend(self, X: Any) -> Array:
         """The blend's predictions, laid out as a member's are."""
@@ -236,10 +252,8 @@ class Predictor:
 
     def check(self) -> None:
         """Raise ValueError unless all steps are sound and fit together."""
-        kinds = ("probabilities", "margins", "labels") if self.classes else ("values",)
-        require(self.gives in kinds and len(self.classes) != 1, "the classes are inconsistent")
-        require(not self.classes or self.classes_.ndim == 1, "the classes are not a list")
-        require(self.members and self.decision.positive in (0, 1), "the blend is incomplete")
+        self._check_classes()
+        require(self.members, "there are no members")
         inputs, outputs = self.schema.matrix_width, 0
         for member in self.members:
             width = member.step.width(inputs)
@@ -250,6 +264,18 @@ class Predictor:
         given = features + self.passthrough * inputs
         given = given if self.takes_features else self._width * len(self.members)
         require(self.combiner.width(given) == self._width, "the combiner has the wrong width")
+
+    def _check_classes(self) -> None:
+        kinds = ("probabilities", "margins", "labels") if self.classes else ("values",)
+        require(self.gives in kinds, "the combiner does not suit the classes")
+        require(self.decision.positive in (0, 1), "the positive class does not exist")
+        if not self.classes:
+            return
+        require(2 <= len(self.classes) <= MOST_CLASSES, "there are too few or too many classes")
+        size = len(self.classes) * np.dtype(self.class_dtype).itemsize
+        require(size <= MOST_BYTES_OF_CLASSES, "the classes are too long")
+        require(all(np.isscalar(label) for label in self.classes), "a class is not one value")
+        require(self.classes_.tolist() == list(self.classes), "the classes are of another type")
 
     def __repr__(self) -> str:
         members = ", ".join(member.name for member in self.members)

@@ -13,6 +13,8 @@ from .rows import dense_columns, is_sparse
 # Probabilities are held this far from 0 and 1 before a logarithm, so that one member's
 # certainty cannot overrule all the others.
 FLOOR = 1e-6
+# Steps that double their input could otherwise unfold a small file into any amount of memory.
+MOST_OUTPUTS = 2**20
 
 
 class Step(ABC):
@@ -43,7 +45,9 @@ class Chain(Step):
     def width(self, inputs: int) -> int:
         require(not any(step.foreign for step in self.steps[1:]), "an estimator is out of place")
         for step in self.steps:
-            inputs = step.width(inputs)
+            outputs = step.width(inputs)
+            require(outputs <= max(inputs, MOST_OUTPUTS), "a step has too many outputs")
+            inputs = outputs
         return inputs
 
     @property

@@ -1,14 +1,57 @@
-"""The walk from roots to leaves, compiled and in NumPy. `Trees` describes the layout."""
+"""Trees as arrays, and each row's path from their roots to their leaves, compiled and in NumPy."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, Bytes, Indices, Matrix, Vector
 from .kernels import Kernel
 
 LARGEST = np.finfo(np.float64).max
+NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("left", "u4")])
 
 
-def _walk(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The nodes of trees whose leaves are summed and added to `base`.
+
+    A row goes from a node to `left`, or to `left + 1` if its value exceeds `threshold`. A leaf
+    is its own `left`. Feature 2i is `columns[i]` with gaps sent left, and 2i + 1 with gaps sent
+    right. A leaf's `slot` is its row of `values`, which is added to the outputs from its tree's
+    `output` onward. A categorical node's `slot` is where its bits start in `sets`: one for a gap,
+    one for each of its column's `levels`, and one for any other value. A set bit means right.
+    """
+
+    columns: Indices
+    levels: Indices
+    roots: Indices
+    output: Indices
+    feature: Indices
+    threshold: Vector
+    left: Indices
+    slot: Indices
+    sets: Bytes
+    values: Matrix
+    base: Vector
+
+
+def row_layout(trees: Nodes) -> tuple[Array, ...]:
+    """The arrays that a traversal by row reads."""
+    nodes = np.empty(len(trees.left), NODE)
+    nodes["threshold"], nodes["feature"] = trees.threshold, trees.feature
+    nodes["left"] = trees.left
+    leaves = trees.left == np.arange(len(trees.left))
+    # Nodes without a set point at a run of clear bits, so that the walk needs no branch.
+    clear = np.zeros(int(trees.levels.max(initial=0)) // 8 + 2, np.uint8)
+    starts = np.where(leaves | (trees.slot < 0), 0, trees.slot + len(clear))
+    if not trees.sets.size:
+        starts = starts[:0]
+    whole = (trees.levels, trees.roots, trees.output, trees.slot, starts)
+    unsigned = [each.astype(np.uint32) for each in whole]
+    return nodes, *unsigned, np.concatenate([clear, trees.sets]), np.array(trees.values)
+
+
+def _traverse_by_row(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
     """Step many (row, tree) pairs together, without branches, and retire those at a leaf.
 
     The pairs do not depend on each other, so the processor overlaps their memory reads. Retiring
@@ -89,8 +132,8 @@ def _walk(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
                             out[u(first + row), u(column + k)] += values[leaf, k]
 
 
-def walk_plain(X: Array, out: Array, *layout: Array) -> None:
-    """The same walk in NumPy. It adds the leaves in the same order, so it gives the same bits."""
+def traverse_in_numpy(X: Array, out: Array, *layout: Array) -> None:
+    """The same in NumPy. It adds the leaves in the same order, so it gives the same bits."""
     nodes, levels, roots, output, slot, starts, sets, values = layout
     gaps = np.isnan(X)
     x = np.stack([X, np.where(gaps, np.inf, np.minimum(X, LARGEST))], axis=2).ravel()
@@ -114,4 +157,4 @@ def walk_plain(X: Array, out: Array, *layout: Array) -> None:
         out += np.bincount(cells + k, values[leaves, k], out.size).reshape(out.shape)
 
 
-WALK = Kernel(_walk)
+BY_ROW = Kernel(_traverse_by_row)

@@ -7,39 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Bytes, Indices, Matrix, Vector, indices, require, within
-from .batch_traversal import LANES, SIEVE, sieve_layout
+from .arrays import Array, indices, require, within
+from .batch_traversal import BY_NODE, LANES, batch_layout
 from .rows import dense_columns
 from .steps import Step
-from .traversal import WALK, walk_plain
+from .traversal import BY_ROW, Nodes, row_layout, traverse_in_numpy
 
-NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("left", "u4")])
-# Trees of more nodes than this are quicker to walk than to sieve.
+# Trees of more nodes than this are quicker to traverse by row than by node.
 MOST_MOVES = 400
+# A path is one row through one tree. These are what NumPy takes, and from where threads pay.
+NUMPY_SECONDS, NUMPY_SECONDS_A_PATH = 0.03, 1.5e-7
+PATHS_FOR_THREADS_BY_ROW, PATHS_FOR_THREADS_BY_NODE = 100_000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Trees(Step):
-    """The sum of the trees' leaves, added to `base`.
+class Trees(Nodes, Step):
+    """A tree ensemble as a step. With `single_precision`, rows are first rounded to that."""
 
-    A row goes from a node to `left`, or to `left + 1` if its value exceeds `threshold`. A leaf
-    is its own `left`. Feature 2i is `columns[i]` with gaps sent left, and 2i + 1 with gaps sent
-    right. A leaf's `slot` is its row of `values`, which is added to the outputs from its tree's
-    `output` onward. A categorical node's `slot` is where its bits start in `sets`: one for a gap,
-    one for each of its column's `levels`, and one for any other value. A set bit means right.
-    """
-
-    columns: Indices
-    levels: Indices
-    roots: Indices
-    output: Indices
-    feature: Indices
-    threshold: Vector
-    left: Indices
-    slot: Indices
-    sets: Bytes
-    values: Matrix
-    base: Vector
     single_precision: bool
 
     def __call__(self, X: Any) -> Array:
@@ -47,43 +31,32 @@ class Trees(Step):
         if self.single_precision:
             X = X.astype(np.float32).astype(np.float64)
         out = np.zeros((len(X), len(self.base)))
-        walks = len(X) * len(self.roots)
-        sieved = self._sieves(len(X))
-        if not (SIEVE if sieved else WALK).pays(0.03 + 1.5e-7 * walks):
-            walk_plain(X, out, *self._layout)
-        elif sieved:
-            SIEVE.run(len(X), walks > 1_000_000, X, out, *self._sieve_layout)
+        paths = len(X) * len(self.roots)
+        in_batch = self._suits_batch(len(X))
+        if not (BY_NODE if in_batch else BY_ROW).pays(NUMPY_SECONDS + NUMPY_SECONDS_A_PATH * paths):
+            traverse_in_numpy(X, out, *self._row_layout)
+        elif in_batch:
+            BY_NODE.run(len(X), paths > PATHS_FOR_THREADS_BY_NODE, X, out, *self._batch_layout)
         else:
-            WALK.run(len(X), walks > 100_000, X, out, *self._layout)
+            BY_ROW.run(len(X), paths > PATHS_FOR_THREADS_BY_ROW, X, out, *self._row_layout)
         return out + self.base
 
-    def _sieves(self, rows: int) -> bool:
-        """A sieve's work grows with a tree's nodes, and a walk's with its depth."""
+    def _suits_batch(self, rows: int) -> bool:
+        """Work by node grows with a tree's nodes, and work by row with its depth."""
         if rows < LANES // 4 or self.values.shape[1] > 1:
             return False
         affordable = MOST_MOVES * len(self.roots) * min(rows / LANES, 1)
         if len(self.left) // 2 > affordable:
             return False
-        return bool(self._sieve_layout) and len(self._sieve_layout[0]) <= affordable
+        return bool(self._batch_layout) and len(self._batch_layout[0]) <= affordable
 
     @cached_property
-    def _sieve_layout(self) -> tuple[Array, ...]:
-        return sieve_layout(self)
+    def _batch_layout(self) -> tuple[Array, ...]:
+        return batch_layout(self)
 
     @cached_property
-    def _layout(self) -> tuple[Array, ...]:
-        nodes = np.empty(len(self.left), NODE)
-        nodes["threshold"], nodes["feature"] = self.threshold, self.feature
-        nodes["left"] = self.left
-        leaves = self.left == np.arange(len(self.left))
-        # Nodes without a set point at a run of clear bits, so that the walk needs no branch.
-        clear = np.zeros(int(self.levels.max(initial=0)) // 8 + 2, np.uint8)
-        starts = np.where(leaves | (self.slot < 0), 0, self.slot + len(clear))
-        if not self.sets.size:
-            starts = starts[:0]
-        whole = (self.levels, self.roots, self.output, self.slot, starts)
-        unsigned = [each.astype(np.uint32) for each in whole]
-        return nodes, *unsigned, np.concatenate([clear, self.sets]), np.array(self.values)
+    def _row_layout(self) -> tuple[Array, ...]:
+        return row_layout(self)
 
     def width(self, inputs: int) -> int:
         nodes = len(self.left)
@@ -92,15 +65,15 @@ class Trees(Step):
         require(len(self.levels) == len(self.columns), "trees have the wrong number of levels")
         require(within(self.levels, 8 * len(self.sets) + 1), "trees have too many levels")
         require(within(self.feature, 2 * len(self.columns)), "a node reads a bad feature")
-        sizes = np.diff(self.roots, append=nodes)
-        require(
-            len(self.output) == len(sizes) > 0 and sizes.min() > 0 == self.roots[0], "bad roots"
-        )
+        tree_sizes = np.diff(self.roots, append=nodes)
+        require(len(tree_sizes) > 0, "there are no trees")
+        require(len(self.output) == len(tree_sizes), "each tree needs an output")
+        require(self.roots[0] == 0 and tree_sizes.min() > 0, "roots must start at 0 and increase")
         require(within(self.output, len(self.base) - self.values.shape[1] + 1), "bad tree outputs")
         position = np.arange(nodes, dtype=np.int32)
         leaves = self.left == position
-        # Children lie after their parent and in its tree, so every walk ends there.
-        last = np.repeat(self.roots + sizes - 1, sizes)
+        # Children lie after their parent and in its tree, so every path ends there.
+        last = np.repeat(self.roots + tree_sizes - 1, tree_sizes)
         require((leaves | (self.left > position) & (self.left < last)).all(), "bad children")
         require(((self.threshold == np.inf) | ~leaves).all(), "a leaf has a threshold")
         require(within(self.slot[leaves], len(self.values)), "a leaf has no value")

@@ -11,7 +11,10 @@ from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, tra
 
 from ..runtime.arrays import Array, within
 from ..runtime.features import hash_rows
+from ..runtime.messages import message, option
 from .layout import Layout, ranks
+
+ROWS = option("rows (n_samples)", "rows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +69,10 @@ def without_rows(cv: Any, kept: Array, rows: int) -> Any:
 def _folds(count: int, layout: Layout, seed: int) -> list[Split]:
     units = layout.rows if layout.groups is None else len(np.unique(layout.groups))
     if count > units:
-        kind = "rows (n_samples)" if layout.groups is None else "groups"
-        raise ValueError(f"{count} folds need at least {count} {kind}, and there are {units}.")
+        kind = ROWS if layout.groups is None else "groups"
+        raise ValueError(
+            message(t"{count} folds need at least {count} {kind}, and there are {units}.")
+        )
     if layout.time is not None:
         parts = replace(layout, groups=None).deal(count + 1, seed)
         forward = [(parts < part, parts == part) for part in range(1, parts.max() + 1)]
@@ -159,8 +164,10 @@ def _usable(splits: list[Split], layout: Layout) -> list[Split]:
     usable = [split for split in splits if len(split.held_out) and teaches(split.train)]
     if not usable:
         raise ValueError(
-            f"The {layout.rows} rows (n_samples) cannot be split so that some are held out and "
-            "the rest can train a model. More rows, groups, times or rows of each class are needed."
+            message(
+                t"The {layout.rows} {ROWS} cannot be split so that some are held out and the rest "
+                t"can train a model. More rows, groups, times or rows of each class are needed."
+            )
         )
     return usable
 

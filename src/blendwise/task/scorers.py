@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from ..runtime.arrays import Array
 from ..runtime.blend import Decision
+from ..runtime.messages import message, option
 from ..runtime.predictor import probabilities
 from .metrics import Metric
 from .target import Task
@@ -73,9 +74,12 @@ def scorer_metric(scoring: Any, task: Task, positive: int) -> Metric:
         if known in get_scorer_names():
             return _tried(known, name, greater_is_better, task, positive)
     near = get_close_matches(scoring, [*get_scorer_names(), "rmse", "mse", "mae"], cutoff=0.5)
+    examples = ", ".join(near or ["log_loss", "roc_auc", "f1", "rmse"])
     raise ValueError(
-        f'There is no metric "{scoring}". scoring takes the name of a scikit-learn scorer, such as '
-        f"{', '.join(near or ['log_loss', 'roc_auc', 'f1', 'rmse'])}."
+        message(
+            t'There is no metric "{scoring}". {option("scoring", "--metric")} takes the name of a '
+            t"scikit-learn scorer, such as {examples}."
+        )
     )
 
 

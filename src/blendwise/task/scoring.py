@@ -19,7 +19,7 @@ REGRESSION = ("rmse", "mse", "mae", "r2")
 def metric_for(scoring: Any, task: Task, positive: int = 1) -> Metric:
     """The metric that `scoring` names. Names work with and without scikit-learn's "neg_"."""
     if scoring is None:
-        scoring = "log_loss" if task.n_classes else "rmse"
+        scoring = task.default_scoring
     if not (callable(scoring) or isinstance(scoring, str)):
         raise ValueError(f"scoring must be None, a scorer or a scorer's name; got {scoring!r}.")
     if isinstance(scoring, str):

@@ -7,10 +7,16 @@ import numpy as np
 
 from ..runtime.arrays import Array, floats
 from ..runtime.columns import count_missing, folded, spelling
+from ..runtime.messages import message, option
+from ..runtime.predictor import MOST_CLASSES, probabilities
 from ..runtime.steps import Apply, Chain, Linear, Step, select
 from ..runtime.wording import listed
 
-MOST_CLASSES = 1000
+REGRESSION = option("BlendRegressor", "--task regression")
+# Targets are nearly sorted when neighbours differ by less than this share of what chance gives,
+SORTED_SHARE_OF_SQUARES, SORTED_SHARE_OF_CHANGES = 0.01, 0.03
+# and, for classes, chance gives at least so many changes.
+LEAST_CHANGES = 15
 
 
 class Task(ABC):
@@ -24,6 +30,9 @@ class Task(ABC):
     kind: ClassVar[str]
     link: ClassVar[Step]
     inverse_link: ClassVar[Step]
+    default_scoring: ClassVar[str]
+    # The multiple of `row_losses` that is a negative log-likelihood.
+    likelihood_scale: ClassVar[float] = 1.0
     classes: Array | None = None
     n_classes: int = 0
     width: int = 1
@@ -39,6 +48,30 @@ class Task(ABC):
     @abstractmethod
     def row_losses(self, y: Array, predictions: Array) -> Array:
         """Squared error or log loss."""
+
+    @abstractmethod
+    def shown(self, predictions: Array) -> Array:
+        """Predictions as users get them: values, or a column of probabilities for each class."""
+
+    @abstractmethod
+    def curvature(self, predictions: Array) -> Array:
+        """The diagonal of the second derivative of `likelihood_scale` * loss, by the scores."""
+
+    @abstractmethod
+    def is_nearly_sorted(self, targets: Array) -> Array:
+        """For each ordering of the same targets, whether neighbours are nearly always alike."""
+
+    def strata(self, y: Array) -> Array | None:
+        """What splits should spread evenly."""
+        return None
+
+    def hazard(self, y: Array) -> str | None:
+        """A warning about targets that can be fitted, but only in part."""
+        return None
+
+    def score_units(self, y: Array, scores: Array, weights: Array) -> tuple[float, float]:
+        """The centre and the unit in which the scores' errors are of the order of 1."""
+        return 0.0, 1.0
 
     def perfect(self, y: Array) -> Array:
         """The predictions that are exactly right."""
@@ -73,6 +106,8 @@ class Regression(Task):
 
     kind = "regression"
     link = inverse_link = Chain()
+    default_scoring = "rmse"
+    likelihood_scale = 0.5
 
     def encode(self, values: Any) -> Array:
         return _numbers(as_target(values))
@@ -83,11 +118,26 @@ class Regression(Task):
     def row_losses(self, y: Array, predictions: Array) -> Array:
         return (predictions[:, 0] - y) ** 2
 
+    def shown(self, predictions: Array) -> Array:
+        return predictions[:, 0]
+
+    def curvature(self, predictions: Array) -> Array:
+        return np.ones_like(predictions)
+
+    def is_nearly_sorted(self, targets: Array) -> Array:
+        by_chance = 2 * targets[0].var()
+        return np.square(np.diff(targets)).mean(axis=1) < SORTED_SHARE_OF_SQUARES * by_chance
+
+    def score_units(self, y: Array, scores: Array, weights: Array) -> tuple[float, float]:
+        typical_error = np.sqrt(np.average((scores[:, 0] - y) ** 2, weights=weights))
+        return float(np.average(y, weights=weights)), float(typical_error) or 1.0
+
 
 class Classification(Task):
     """The target is one of `classes`."""
 
     classes: Array
+    default_scoring = "log_loss"
 
     def __init__(self, classes: Array) -> None:
         self.classes, self.n_classes = classes, len(classes)
@@ -102,6 +152,32 @@ class Classification(Task):
 
     def row_losses(self, y: Array, predictions: Array) -> Array:
         return -np.log(np.maximum(self.chance_of_truth(y, predictions), np.finfo(float).eps))
+
+    def shown(self, predictions: Array) -> Array:
+        return probabilities(predictions)
+
+    def curvature(self, predictions: Array) -> Array:
+        return predictions * (1 - predictions)
+
+    def is_nearly_sorted(self, targets: Array) -> Array:
+        rows = targets.shape[1]
+        changes = np.count_nonzero(np.diff(targets), axis=1) - (self.n_classes - 1)
+        by_chance = rows * (1 - np.square(np.bincount(targets[0]) / rows).sum())
+        return (changes < SORTED_SHARE_OF_CHANGES * by_chance) & (by_chance > LEAST_CHANGES)
+
+    def strata(self, y: Array) -> Array:
+        return y
+
+    def hazard(self, y: Array) -> str | None:
+        rare = self.classes[np.bincount(y, minlength=self.n_classes) == 1].tolist()
+        if not rare:
+            return None
+        quantity = len(rare) > 5 and self.classes.dtype.kind in "iuf"
+        advice = message(t" If the target is a quantity, use {REGRESSION}.") if quantity else ""
+        return message(
+            t"Only one row has the class {listed(rare)}, so it can be learned but not checked. "
+            t"Its probabilities will be unreliable.{advice}"
+        )
 
 
 class Binary(Classification):
@@ -171,8 +247,10 @@ def classification(*targets: Any) -> Task:
         classes = np.array(classes.tolist())
     if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and _whole(classes)):
         raise ValueError(
-            "Unknown label type: y is continuous, and a classifier needs classes. "
-            "Use regression (BlendRegressor, or --task regression)."
+            message(
+                t"Unknown label type: y is continuous, and a classifier needs classes. "
+                t"Use {REGRESSION}."
+            )
         )
     if classes.dtype.kind not in "biufUO":
         raise ValueError(f"Unknown label type: {classes.dtype}. Labels must be text or numbers.")
@@ -182,8 +260,10 @@ def classification(*targets: Any) -> Task:
         )
     if len(classes) > MOST_CLASSES:
         raise ValueError(
-            f"The target has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
-            "If it is a quantity, use regression (BlendRegressor, or --task regression)."
+            message(
+                t"The target has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+                t"If it is a quantity, use {REGRESSION}."
+            )
         )
     return task_for(classes)
 
@@ -232,5 +312,5 @@ def _numbers(y: Array) -> Array:
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression target must hold numbers: {error}.") from None
     if not np.isfinite(numbers).all():
-        raise ValueError("y contains infinity. Leave those rows out.")
+        raise ValueError("The target contains infinity. Leave those rows out.")
     return numbers

@@ -12,16 +12,18 @@ from ..members.convert.to_arrays import compiled
 from ..members.convert.transformers import Table
 from ..report.summary import summarise
 from ..runtime.arrays import floats
+from ..runtime.metadata import Metadata
 from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND
 from ..runtime.rows import is_sparse
 from ..runtime.steps import Step, select
-from .first_level import Trained
 from .planning import Plan
+from .settings import Settings
+from .stages import Trained
 
 
 def assemble(
-    settings: Any,
+    settings: Settings,
     plan: Plan,
     trained: Sequence[Trained],
     final: Mapping[str, Sequence[Fit]],
@@ -39,6 +41,7 @@ def assemble(
         columns += range(start, start + len(feature_names[each.name]))
         start += each.outputs.shape[1]
     times = _times(trained, final)
+    refitted = [name for name, fits in final.items() if fits[0].outputs is None]
     intervals = None
     if task.classes is None:
         intervals = fit_intervals(scored.y, combined.predictions[:, 0], scored.weights)
@@ -59,18 +62,11 @@ def assemble(
             combined.blend, combined.members, combined.weights, times
         ),
         verdict=combined.verdict,
-        notes={
-            "scoring": settings.scoring if isinstance(settings.scoring, str) else None,
-            "thresholds": {
-                name: each.threshold for name, each in combined.member_decisions.items()
-            },
-            "summary": summarise(
-                combined,
-                plan.splits,
-                len(data.y),
-                [n for n in final if final[n][0].outputs is None],
-            ),
-        },
+        metadata=Metadata(
+            scoring=settings.scoring if isinstance(settings.scoring, str) else None,
+            thresholds={name: each.threshold for name, each in combined.member_decisions.items()},
+            summary=summarise(combined, plan.splits, len(data.y), refitted),
+        ),
     )
 
 

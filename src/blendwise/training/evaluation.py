@@ -18,7 +18,7 @@ from ..task.target import as_weights, task_for
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ScoredRows:
     """New rows with their targets, less those of zero weight."""
 
     metric: Metric
@@ -36,10 +36,10 @@ def new_rows(
     sample_weight: Any = None,
     groups: Any = None,
     time: Any = None,
-) -> Rows:
+) -> ScoredRows:
     """Without `scoring`, the metric is the one that the model was fitted for."""
     task = task_for(predictor.classes_ if predictor.classes else None)
-    scoring = scoring or predictor.notes["scoring"]
+    scoring = scoring or predictor.metadata.scoring
     scoring = scoring or ("accuracy" if predictor.gives in ("margins", "labels") else None)
     X, codes = predictor.schema.accept(X), task.encode(y)
     rows = count_rows(X)
@@ -57,15 +57,17 @@ def new_rows(
             weights[kept],
             layout.take(kept),
         )
-    return Rows(metric_for(scoring, task, predictor.decision.positive), X, codes, weights, layout)
+    return ScoredRows(
+        metric_for(scoring, task, predictor.decision.positive), X, codes, weights, layout
+    )
 
 
-def evaluate(predictor: Predictor, rows: Rows) -> Evaluation:
+def evaluate(predictor: Predictor, rows: ScoredRows) -> Evaluation:
     judge, judged = Judge(rows.metric, rows.y, rows.weights, rows.layout, 0), rows.metric.judged
     blended, each = predictor.with_members(rows.X)
-    blend, thresholds = judge(judged(blended, predictor.decision)), predictor.notes["thresholds"]
+    blend, thresholds = judge(judged(blended, predictor.decision)), predictor.metadata.thresholds
     members = {
-        name: judge(judged(each[name], Decision(thresholds[name], rows.metric.positive)))
+        name: judge(judged(each[name], Decision(thresholds.get(name), rows.metric.positive)))
         for name in each
     }
     weights = {name: weight for name, weight in predictor.weights_.items() if name in members}

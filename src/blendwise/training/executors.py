@@ -7,6 +7,7 @@ import pickle
 import tempfile
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import Future
 from numbers import Integral
 from typing import Any
@@ -16,12 +17,16 @@ from sklearn import get_config
 from threadpoolctl import ThreadpoolController
 
 from ..members.base import Data
+from ..runtime.kernels import thread_budget
 from .job import Done, Job, run
 
 # A worker process takes about a second to start, so it pays only for fits longer than this,
 PROCESS_SECONDS = 0.7
 # or for tables so large that it is a small price for surviving a crash.
 PROCESS_CELLS = 1_000_000
+
+
+_pools = functools.cache(ThreadpoolController)
 
 
 class WorkerDied(Exception):
@@ -56,6 +61,15 @@ def core_budget(n_jobs: Any) -> int:
         raise ValueError(f"n_jobs must be a whole number other than 0; got {n_jobs!r}.")
     cores = joblib.cpu_count()
     return min(int(n_jobs), cores) if int(n_jobs) > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+@contextlib.contextmanager
+def thread_limit(n_jobs: Any) -> Iterator[None]:
+    """Hold a prediction's own threads, and those of BLAS, to `n_jobs`."""
+    cores = core_budget(n_jobs)
+    fewer = cores < core_budget(-1)
+    with thread_budget.set(cores), _pools().limit(limits=cores if fewer else None):
+        yield
 
 
 class Local(Executor):

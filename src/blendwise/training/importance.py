@@ -6,25 +6,28 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array
+from ..runtime.metadata import Importance
 from ..runtime.originals import as_original
 from ..runtime.predictor import Predictor
 from ..runtime.rows import column_names, is_frame, is_pandas, is_sparse, take_rows
 from ..task.metrics import part
-from .evaluation import Rows
+from .evaluation import ScoredRows
 
 # About this many rows are predicted in all, and this many for a report that was not given any.
-SHUFFLED_ROWS, GLIMPSED_ROWS = 60_000, 6000
-MOST_COLUMNS, MOST_GLIMPSED_COLUMNS = 5000, 300
+SHUFFLED_ROWS, ROWS_FOR_REPORT = 60_000, 6000
+MOST_COLUMNS, MOST_COLUMNS_FOR_REPORT = 5000, 300
 # Among many columns each gets few rows, which only picks the leaders. Those are measured again.
 LEADERS, LEAST_ROWS = 20, 24
 
 
-def importance(predictor: Predictor, rows: Rows, glimpse: bool = False) -> dict[str, float]:
+def importance(
+    predictor: Predictor, rows: ScoredRows, on_training_rows: bool = False
+) -> dict[str, float]:
     """How much worse the score gets when each column is shuffled, largest first.
 
-    The result is noted for the report. A `glimpse` is a quick look at training rows.
+    The model keeps the result for its report. Training rows get only a quick look.
     """
-    schema, budget = predictor.schema, GLIMPSED_ROWS if glimpse else SHUFFLED_ROWS
+    schema, budget = predictor.schema, ROWS_FOR_REPORT if on_training_rows else SHUFFLED_ROWS
     if len(schema) > MOST_COLUMNS:
         raise ValueError(f"importance takes up to {MOST_COLUMNS} columns; there are {len(schema)}.")
     positions = [i for i, name in enumerate(schema.names) if name in schema]
@@ -35,12 +38,12 @@ def importance(predictor: Predictor, rows: Rows, glimpse: bool = False) -> dict[
         leaders = sorted(rises, key=lambda position: -abs(rises[position]))[:LEADERS]
         rises |= _rises(predictor, rows, leaders, budget // 3)
     ranked = {schema.names[i]: rises[i] for i in sorted(rises, key=lambda i: -rises[i])}
-    predictor.notes["importance"] = {"values": ranked, "on_training_rows": glimpse}
+    predictor.metadata.importance = Importance(ranked, on_training_rows)
     return ranked
 
 
 def _rises(
-    predictor: Predictor, rows: Rows, positions: Sequence[int], budget: int
+    predictor: Predictor, rows: ScoredRows, positions: Sequence[int], budget: int
 ) -> dict[int, float]:
     schema, metric, rng = predictor.schema, rows.metric, np.random.default_rng(0)
     chosen, weights = _chosen(rows, max(budget // len(positions), LEAST_ROWS), rng)
@@ -62,7 +65,7 @@ def _rises(
     return {i: loss(_swapped(X, donors, columns(i))) - usual for i in positions}
 
 
-def _chosen(rows: Rows, size: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
+def _chosen(rows: ScoredRows, size: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
     """Some rows and their weights. A rare class gets its share of the rows, and weighs less."""
     count = len(rows.y)
     if size >= count:

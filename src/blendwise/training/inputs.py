@@ -2,28 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state
 
 from ..members.adapter import Adapter, prefit_labels
 from ..members.base import Data, Learner
 from ..runtime.arrays import Array
 from ..runtime.originals import as_original
 from ..runtime.rows import count_rows, is_frame, is_pandas, is_sparse, take_rows
+from ..runtime.schema import Schema
 from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
 from ..table.values.infer import as_table, infer_schema
 from ..task.metrics import part
 from ..task.target import Regression, Task, as_target, as_weights, classification, task_for
+from .settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
 class FitArguments:
-    """The arguments of `fit`."""
+    """The arguments of `fit`. The command line adds the `schema` that it has already inferred."""
 
     X: Any
     y: Any
@@ -32,6 +32,7 @@ class FitArguments:
     time: Any = None
     X_val: Any = None
     y_val: Any = None
+    schema: Schema | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +44,16 @@ class Inputs:
     rows: int
     groups: Array | None
 
-
-def as_seed(random_state: Any) -> int:
-    generator = check_random_state(random_state)
-    return (
-        int(random_state) if isinstance(random_state, Integral) else int(generator.randint(2**31))
-    )
+    def positions(self, rows: Array) -> Array:
+        """Where held-out rows of `data` stand in X, or in X_val if that was given."""
+        own = len(self.kept)
+        return self.kept[rows] if own == len(self.data.y) else rows - own
 
 
 def prepare(
-    given: FitArguments, for_classes: bool, listed_members: Mapping[str, Learner], seed: int
+    given: FitArguments, settings: Settings, listed_members: Mapping[str, Learner]
 ) -> Inputs:
+    seed = settings.draw_seed()
     X, y = as_table(given.X), as_target(given.y)
     rows = same_length(X, y, "X", "y")
     weights = as_weights(given.sample_weight, rows)
@@ -83,14 +83,14 @@ def prepare(
             None if v is None else np.append(v, v.max() + 1 + np.arange(extra))
             for v in (groups, time)
         )
-    task = _classes(targets, users) if for_classes else Regression()
+    task = _classes(targets, users) if settings.for_classes else Regression()
     codes = np.concatenate([task.encode(each) for each in targets])
-    schema = infer_schema(X, needs_all=bool(users))
+    schema = given.schema or infer_schema(X, needs_all=bool(users))
     built_in = len(users) < max(len(listed_members), 1)
     if built_in and schema.described and all(column.left_out for column in schema.described):
         reasons = [f'"{column.name}" ({column.left_out})' for column in schema.columns]
         raise ValueError(f"No column is left to learn from: {listed(reasons, 5)}.")
-    layout = Layout(len(codes), codes if for_classes else None, groups, time)
+    layout = Layout(len(codes), task.strata(codes), groups, time)
     data = Data(task, schema, X, schema.encode(schema.accept(X)), codes, weights, layout, seed)
     return Inputs(
         data, kept, rows, None if given.groups is None else np.asarray(given.groups)[kept]

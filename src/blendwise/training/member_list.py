@@ -1,6 +1,7 @@
 """From the `estimators` parameter to named members."""
 
 from collections import Counter
+from dataclasses import fields
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
@@ -12,6 +13,7 @@ from ..members.adapter import Adapter
 from ..members.base import Learner
 from ..members.presets import MEMBERS, PRESETS
 from ..runtime.records import BLEND
+from .settings import Settings
 
 
 def named(estimators: Any) -> list[tuple[str, Any]]:
@@ -39,14 +41,12 @@ def is_dropped(member: Any) -> bool:
     return isinstance(member, str) and member == "drop"
 
 
-def listed_members(
-    estimators: Any, stack_method: Any, prefit: bool, for_classes: bool, parameters: Any
-) -> dict[str, Learner]:
+def listed_members(settings: Settings) -> dict[str, Learner]:
     """The members of a list, or none for a preset, whose members depend on the table."""
-    if not isinstance(stack_method, str) or stack_method not in ("auto", *METHODS):
-        raise ValueError(f'stack_method must be "auto" or one of {METHODS}; got {stack_method!r}.')
+    estimators, prefit = settings.estimators, settings.prefit
     if isinstance(estimators, str) and estimators in PRESETS and not prefit:
         return {}
+    parameters = {field.name for field in fields(settings)}
     pairs = named(estimators)
     if all(is_dropped(member) for _, member in pairs):
         presets = "" if prefit else f"one of {', '.join(map(repr, PRESETS))}, or "
@@ -60,13 +60,13 @@ def listed_members(
                 f'A member cannot be named "{name}". Names must be unique, have no "__", and '
                 f'differ from "{BLEND}" and from the blend\'s own parameters.'
             )
-    kept = [(name, member) for name, member in pairs if not is_dropped(member)]
     return {
-        name: _learner(name, member, stack_method, prefit, for_classes) for name, member in kept
+        name: _learner(name, member, settings) for name, member in pairs if not is_dropped(member)
     }
 
 
-def _learner(name: str, member: Any, method: str, prefit: bool, for_classes: bool) -> Learner:
+def _learner(name: str, member: Any, settings: Settings) -> Learner:
+    method, prefit = settings.stack_method, settings.prefit
     if isinstance(member, str):
         if member not in MEMBERS:
             raise ValueError(
@@ -82,7 +82,7 @@ def _learner(name: str, member: Any, method: str, prefit: bool, for_classes: boo
         raise ValueError(
             f'Member "{name}" must be an estimator with fit and predict; got {member!r}.'
         )
-    if not for_classes and classifies(member):
+    if not settings.for_classes and classifies(member):
         raise ValueError(f'Member "{name}" is a classifier, and a regression needs regressors.')
     if method != "auto" and not hasattr(member, method):
         raise ValueError(

@@ -1,6 +1,5 @@
 """Settle `estimators`, `cv` and `refit`, with each "auto" decided from the table's shape."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +11,13 @@ from ..combine.inspection import weight_option
 from ..members.adapter import Adapter, seeds_globally
 from ..members.base import Data, Learner
 from ..members.presets import LISTED_PLANS, PRESETS, Shape, plan_for
+from ..runtime.messages import message, option, warn
 from ..runtime.rows import is_sparse
 from ..runtime.wording import listed
 from ..splits.plan import Folds, Split, duplicate_groups, plan_splits, without_rows
 from .inputs import Inputs
 from .job import Job
+from .settings import Settings, is_named
 
 # A holdout is safe only if it has this many rows of the rarest class.
 LEAST_HELD_OUT_OF_A_CLASS = 50
@@ -47,13 +48,9 @@ class Plan:
         return any(learner.isolation == "random" for learner in self.members.values())
 
 
-def is_named(value: Any, name: str) -> bool:
-    return isinstance(value, str) and value == name
-
-
-def make_plan(settings: Any, inputs: Inputs, members: Mapping[str, Learner]) -> Plan:
+def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]) -> Plan:
     data, splits = _splits(settings, inputs, members)
-    chosen = members or PRESETS[settings.estimators].members(
+    chosen = members or PRESETS[str(settings.estimators)].members(
         Shape.of(data), settings.time_limit is not None
     )
     learners = {name: learner.suited(data) for name, learner in chosen.items()}
@@ -61,21 +58,26 @@ def make_plan(settings: Any, inputs: Inputs, members: Mapping[str, Learner]) -> 
         adapters = {
             n: each for n, each in learners.items() if isinstance(each, Adapter) and not each.prefit
         }
-        if deaf := [name for name, each in adapters.items() if not weight_option(each.estimator)]:
-            warnings.warn(
-                f"{listed(deaf)} cannot take sample_weight, and is fitted without. The weights "
-                "still count in the combiner and the scores.",
-                stacklevel=4,
+        if unweighted := [
+            name for name, each in adapters.items() if not weight_option(each.estimator)
+        ]:
+            warn(
+                message(
+                    t"{listed(unweighted)} cannot take {option('sample_weight', '--weight')}, "
+                    t"and is fitted without. The weights still count in the combiner and scores."
+                )
             )
     validating = len(data.y) > len(inputs.kept)
     refitted = _refitted(settings.refit, learners, splits, data, validating)
     automatic = not members and is_named(settings.refit, "auto") and is_named(settings.cv, "auto")
-    thrifty = automatic and len(splits) == 1 and data.layout.time is None
-    return Plan(data, learners, splits, refitted, LEAST_REFITTED_WEIGHT * thrifty, not members)
+    skips_light_members = automatic and len(splits) == 1 and data.layout.time is None
+    return Plan(
+        data, learners, splits, refitted, LEAST_REFITTED_WEIGHT * skips_light_members, not members
+    )
 
 
 def _splits(
-    settings: Any, inputs: Inputs, members: Mapping[str, Learner]
+    settings: Settings, inputs: Inputs, members: Mapping[str, Learner]
 ) -> tuple[Data, list[Split]]:
     data, cv = inputs.data, settings.cv
     rows, own = np.arange(len(data.y)), len(inputs.kept)
@@ -87,7 +89,7 @@ def _splits(
         return data, [Split(rows[:0], rows)]
     if is_named(cv, "auto"):
         data = _with_duplicates_grouped(data)
-        cv = _auto(data, LISTED_PLANS if members else PRESETS[settings.estimators].plans)
+        cv = _auto(data, LISTED_PLANS if members else PRESETS[str(settings.estimators)].plans)
     elif own < inputs.rows:
         cv = without_rows(cv, inputs.kept, inputs.rows)
     return data, plan_splits(
@@ -121,8 +123,6 @@ def _auto(data: Data, plans: Mapping[float, Folds | float]) -> Folds | float:
 def _refitted(
     refit: Any, learners: Mapping[str, Learner], splits: list[Split], data: Data, validating: bool
 ) -> frozenset[str]:
-    if not is_named(refit, "auto") and not isinstance(refit, bool | np.bool_):
-        raise ValueError(f'refit must be "auto", True or False; got {refit!r}.')
     trainable = {
         name: each for name, each in learners.items() if not getattr(each, "prefit", False)
     }
