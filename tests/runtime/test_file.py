@@ -4,12 +4,16 @@ import json
 import re
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from blendwise import load
+from blendwise.cli import main
 from blendwise.runtime import batch_traversal, codec, file_format, kernels, neighbors, traversal
 
 STORED = sorted((Path(__file__).parent / "format_1").glob("*.blend"))
@@ -143,3 +147,54 @@ model.save({str(target)!r})
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode != 0
     assert target.read_bytes() == STORED[0].read_bytes()
+
+
+def test_a_file_of_format_1_keeps_its_tables_conventions_and_its_test_scores(tmp_path):
+    """The new rows hold 1.234 and 01/02/2024, which only the training file's habits settle."""
+    folder = Path(__file__).parent / "format_1_command_line"
+    model, out, page = str(folder / "model.blend"), tmp_path / "out.csv", tmp_path / "page.html"
+    assert main(["predict", model, str(folder / "new.csv"), "--out", str(out)]) == 0
+    expected = pl.read_csv(folder / "predictions.csv", schema_overrides={"prediction": pl.String})
+    assert_frame_equal(pl.read_csv(out, schema=expected.schema), expected, rel_tol=1e-9)
+    assert main(["report", model, "--out", str(page)]) == 0
+    assert "1 test row" in page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_a_file_of_format_1_can_be_saved_in_the_present_format(path, tmp_path):
+    old, rows = load(path), recorded(path)["rows"]
+    old.save(tmp_path / "m.blend")
+    new = load(tmp_path / "m.blend")
+    assert file_format.read_sections(tmp_path / "m.blend").version == file_format.FORMAT
+    np.testing.assert_array_equal(predictions(new, rows), predictions(old, rows))
+    assert repr(new.metadata) == repr(old.metadata)
+
+
+DOUBLINGS = [{"step": "Apply", "function": "both_classes"}] * 40
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        ("class_dtype", "U50000000", "too long"),
+        ("class_dtype", "(50000000,)i8", "too long"),
+        ("class_dtype", "U1", "another type"),
+        ("classes", [str(i) for i in range(5000)], "too many classes"),
+        ("classes", [["a"], ["b"]], "not one value"),
+        ("features", {"step": "Chain", "steps": DOUBLINGS}, "too many outputs"),
+    ],
+)
+def test_an_edited_size_is_refused_before_it_is_allocated(field, value, cause, tmp_path):
+    text, arrays, packed = sections(STORED[0])
+    manifest = json.loads(text)
+    if field == "features":  # Its array must stay in its place.
+        value = value | {"steps": [manifest["model"][field], *value["steps"]]}
+    manifest["model"][field] = value
+    write(tmp_path / "m.blend", json.dumps(manifest).encode(), arrays, packed)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=cause):
+            load(tmp_path / "m.blend")
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+    finally:
+        tracemalloc.stop()

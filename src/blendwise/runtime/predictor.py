@@ -274,6 +274,8 @@ class Predictor:
         require(2 <= len(self.classes) <= MOST_CLASSES, "there are too few or too many classes")
         size = len(self.classes) * np.dtype(self.class_dtype).itemsize
         require(size <= MOST_BYTES_OF_CLASSES, "the classes are too long")
+        tallies = self.metadata.summary.get("confusion", {}).get("right", ())
+        require(len(tallies) <= len(self.classes), "the report counts too many classes")
         require(all(np.isscalar(label) for label in self.classes), "a class is not one value")
         require(self.classes_.tolist() == list(self.classes), "the classes are of another type")
 
