@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from readers import read_table
 
 from blendwise.table.prediction_files.file import write_held_out
-from blendwise.table.prediction_files.held_out import read_held_out
-from blendwise.table.prediction_files.pairing import pair_files
+from blendwise.table.prediction_files.held_out import HeldOutFiles, pair_files
 
 BINARY = ["no", "yes"]
 EXPECTED = [[0.9, 0.1], [0.2, 0.8], [0.7, 0.3]]
@@ -32,7 +31,7 @@ def truth(save):
     ],
 )
 def test_forms_of_one_members_file(content, truth, save):
-    held_out = read_held_out([save(content, "a.csv")], truth, "y", BINARY)
+    held_out = HeldOutFiles([save(content, "a.csv")], truth, "y", BINARY)
     assert held_out.rows.tolist() == [0, 1, 2]
     assert list(held_out.predictions) == ["a"]
     assert_allclose(held_out.predictions["a"].reshape(3, -1)[:, -1], SECOND)
@@ -55,19 +54,19 @@ def test_forms_of_one_members_file(content, truth, save):
 )
 def test_faulty_files_are_refused(content, message, truth, save):
     with pytest.raises(ValueError, match=message):
-        read_held_out([save(content, "a.csv")], truth, "y", BINARY, "id")
+        HeldOutFiles([save(content, "a.csv")], truth, "y", BINARY, "id")
 
 
 def test_arrays(truth, tmp_path):
     np.save(tmp_path / "a.npy", EXPECTED)
     np.save(tmp_path / "b.npy", [0.9, 0.2, 0.7])
-    held_out = read_held_out(sorted(tmp_path.glob("*.npy")), truth, "y", BINARY, positive="no")
+    held_out = HeldOutFiles(sorted(tmp_path.glob("*.npy")), truth, "y", BINARY, positive="no")
     assert_allclose(held_out.predictions["a"], EXPECTED)
     assert_allclose(held_out.predictions["b"], SECOND)
     for array, message in [(np.array([{}]), "not a NumPy array"), (np.zeros(2), "has 2 rows")]:
         np.save(tmp_path / "c.npy", array)
         with pytest.raises(ValueError, match=message):
-            read_held_out([tmp_path / "c.npy"], truth, "y", BINARY)
+            HeldOutFiles([tmp_path / "c.npy"], truth, "y", BINARY)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
@@ -81,7 +80,7 @@ def test_written_predictions_read_back(suffix, id_column, classes, rows, truth, 
     predictions = {"gbm": values[0], "x": values[1]}
     path, ids = tmp_path / f"oof.{suffix}", id_column and truth.written(id_column)
     write_held_out(path, {k: v[rows] for k, v in predictions.items()}, np.array(rows), classes, ids)
-    held_out = read_held_out([path], truth, "y", classes, id_column)
+    held_out = HeldOutFiles([path], truth, "y", classes, id_column)
     assert held_out.rows.tolist() == sorted(rows)
     assert list(held_out.predictions) == list(predictions)
     assert_allclose(list(held_out.predictions.values()), values[:, sorted(rows)])
@@ -90,7 +89,7 @@ def test_written_predictions_read_back(suffix, id_column, classes, rows, truth, 
 def test_test_files_follow_their_members_and_join_by_id(truth, save):
     held = [save("id,p\n01,1\n02,2\n03,3\n", name) for name in ("a.csv", "oof_b.csv")]
     tests = [save("id,p\n8,80\n7,70\n", "test_b.csv"), save("id,q\n7,1\n8,2\n", "a_test.csv")]
-    held_out = read_held_out(held, truth, "y")
+    held_out = HeldOutFiles(held, truth, "y")
     ids, predictions = held_out.read_test(pair_files(held, tests))
     assert ids.to_list() == ["7", "8"]
     assert {k: v.tolist() for k, v in predictions.items()} == {"a": [1, 2], "oof_b": [70, 80]}

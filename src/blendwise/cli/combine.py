@@ -4,20 +4,21 @@ from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ..combine.predictions import PredictionBlend, blend_predictions
+from ..runtime.messages import on_command_line
 from ..runtime.metadata import TrainingFile
 from ..runtime.records import Evaluation
 from ..runtime.wording import counted, examples
 from ..table.formats.options import ReadOptions
 from ..table.formats.writing import write_table
 from ..table.prediction_files.file import has_class_columns
-from ..table.prediction_files.held_out import HeldOutFiles, read_held_out
-from ..table.prediction_files.pairing import pair_files
+from ..table.prediction_files.held_out import HeldOutFiles, pair_files
 from .combining import combining
 from .console import aside, show, tell
 from .files import check_outputs, read_options
@@ -49,9 +50,33 @@ def run(args: Namespace) -> None:
         notes.append(f"Calibrated the scores of {examples(blend.calibrated_)} into probabilities.")
     tell(notes)
 
-    results = _results(blend, target, len(y), pairs) | {"notes": notes, "out": args.out}
-    text = _text(blend, target, len(y), pairs)
-    _deliver(_blended(blend, tests, ids, target) if pairs else None, results, text, args)
+    evaluation = Evaluation(blend.leaderboard_, blend.verdict_)
+    paired = [f"Paired {file} with {test}." for file, test in pairs.items()]
+    table = scores_text(evaluation, counted(len(y), "held-out row"))
+    text = "\n".join([task_line(target), *paired, "", table])
+    results = {
+        "task": target.kind,
+        "classes": target.classes,
+        "rows": len(y),
+        "pairs": {str(file): str(test) for file, test in pairs.items()},
+        **scores(evaluation),
+        "weights": blend.weights_,
+        "flags": blend.flags_,
+        "notes": list(map(on_command_line, notes)),
+        "out": args.out,
+    }
+    if not pairs:
+        show(results, text, args.json)
+        return
+    blended = _blended(blend, tests, ids, target)
+    if args.out:
+        height = write_table(blended, args.out)
+        show(results, f"{text}\n\nWrote {counted(height, 'row')} to {args.out}.", args.json)
+    elif args.json:
+        show(results | {"predictions": blended.to_dicts()}, text, as_json=True)
+    else:  # Standard output is the CSV file, so the scores go beside it.
+        aside(text)
+        write_table(blended)
 
 
 def _target(truth: Columns, args: Namespace) -> Target:
@@ -61,13 +86,15 @@ def _target(truth: Columns, args: Namespace) -> Target:
     target = read_target(table, name, rows.y, rows.positions, args.task)
     if args.task or target.task.kind != "multiclass" or rows.y.dtype.kind not in "if":
         return target
-    if has_class_columns(args.files[0], target.classes or [], _plain(read_options(args))):
+    if has_class_columns(
+        Path(args.files[0]), target.classes or [], _without_layout(read_options(args))
+    ):
         return replace(target, reason="because the predictions have a column for each class")
     target = read_target(table, name, rows.y, rows.positions, "regression")
     return replace(target, reason="because the predictions have no column for each class")
 
 
-def _plain(options: ReadOptions) -> ReadOptions:
+def _without_layout(options: ReadOptions) -> ReadOptions:
     return replace(options, sheet=None, header_row=None, no_header=False, encoding=None)
 
 
@@ -75,20 +102,16 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
     """Programs write prediction files, so these seldom share the layout of the truth's file."""
     classes = target.classes
     positive = classes[target.code(args.positive)] if classes and args.positive else None
-
-    def read(options: ReadOptions) -> HeldOutFiles:
-        files, table = args.files, truth.table
-        return read_held_out(
-            files, table, args.target, classes, args.id, positive=positive, options=options
-        )
-
+    read = partial(
+        HeldOutFiles, args.files, truth.table, args.target, classes, args.id, positive=positive
+    )
     options = read_options(args)
     try:
-        return read(_plain(options))
+        return read(options=_without_layout(options))
     except ValueError:
-        if options != _plain(options):
+        if options != _without_layout(options):
             with suppress(ValueError):
-                return read(options)
+                return read(options=options)
         raise
 
 
@@ -101,39 +124,3 @@ def _blended(
         classes = blend.classes_.tolist()
         columns = class_columns(columns["prediction"], chances, classes, target.labels)
     return prediction_table([] if ids is None else [ids], columns)
-
-
-def _results(
-    blend: PredictionBlend, target: Target, rows: int, pairs: Mapping[Path, Path]
-) -> dict[str, Any]:
-    return {
-        "task": target.kind,
-        "classes": target.classes,
-        "rows": rows,
-        "pairs": {str(held_out): str(test) for held_out, test in pairs.items()},
-        **scores(Evaluation(blend.leaderboard_, blend.verdict_)),
-        "weights": blend.weights_,
-        "flags": blend.flags_,
-    }
-
-
-def _text(blend: PredictionBlend, target: Target, rows: int, pairs: Mapping[Path, Path]) -> str:
-    paired = [f"Paired {held_out} with {test}." for held_out, test in pairs.items()]
-    evaluation = Evaluation(blend.leaderboard_, blend.verdict_)
-    table = scores_text(evaluation, counted(rows, "held-out row"))
-    return "\n".join([task_line(target), *paired, "", table])
-
-
-def _deliver(
-    blended: pl.DataFrame | None, results: dict[str, Any], text: str, args: Namespace
-) -> None:
-    if blended is None:
-        show(results, text, args.json)
-    elif args.out:
-        height = write_table(blended, args.out)
-        show(results, f"{text}\n\nWrote {counted(height, 'row')} to {args.out}.", args.json)
-    elif args.json:
-        show(results | {"predictions": blended.to_dicts()}, text, as_json=True)
-    else:  # Standard output is the CSV file, so the scores go beside it.
-        aside(text)
-        write_table(blended)

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,7 +51,7 @@ class TextFile:
 
 
 def is_unicode(encoding: str) -> bool:
-    return codecs.lookup(encoding).name.startswith("utf")
+    return encoding.lower().startswith("utf")
 
 
 def text_file(path: Path, options: ReadOptions, usual: str | None, notes: list[str]) -> TextFile:
@@ -63,7 +63,10 @@ def text_file(path: Path, options: ReadOptions, usual: str | None, notes: list[s
     if options.encoding:
         return TextFile(path, options.encoding)
     sample = _sample(path)
-    code_pages = [usual] if usual and not is_unicode(usual) else _CODE_PAGES
+    code_pages: Sequence[str] = _CODE_PAGES
+    # Windows takes "ansi" and "mbcs" for the machine's own code page, whichever that is.
+    if usual and not is_unicode(usual) and usual.lower() not in ("ansi", "mbcs"):
+        code_pages = [usual]
     encoding = chardet.detect(
         sample,
         max_bytes=max(len(sample), 1),
