@@ -16,7 +16,6 @@ import numpy as np
 
 from ..members.base import Data, Fit
 from ..runtime.atomic import replacing
-from ..runtime.rows import column_names, is_frame
 from .job import Job
 
 LIBRARIES = ("blendwise", "numpy", "scipy", "sklearn", "lightgbm")
@@ -45,17 +44,10 @@ class Cache:
             raise ValueError(f"memory must be None or a folder's path; got {memory!r}.")
         self.folder = Path(folder).expanduser()
         self.folder.mkdir(parents=True, exist_ok=True)
-        layout = (data.layout.groups, data.layout.time)
-        parts = (
-            _table(data.X),
-            data.task.labels(data.y).tolist(),
-            data.weights,
-            *layout,
-            data.seed,
-        )
-        self.table = joblib.hash(
-            [parts, str(data.task.classes), [_version(name) for name in LIBRARIES]]
-        )
+        X = np.ascontiguousarray(data.X) if isinstance(data.X, np.ndarray) else data.X
+        reading = _described([data.schema, data.task, data.layout, data.seed])
+        versions = [_version(name) for name in LIBRARIES]
+        self.table = joblib.hash([X, data.y, data.weights, reading, versions])
         self.paths: dict[Job, Path | None] = {}
 
     def _path(self, job: Job) -> Path | None:
@@ -94,17 +86,6 @@ def _place(job: Job) -> tuple[Any, ...]:
 
 def _if_whole(job: Job, fit: Fit | None) -> Fit | None:
     return None if fit is None or (job.keep and fit.model is None) else fit
-
-
-def _table(X: Any) -> Any:
-    """The table's content, whatever its index and however it lies in memory."""
-    if is_frame(X):
-        return [
-            (str(name), repr(X[name].dtype), _table(X[name].to_numpy())) for name in column_names(X)
-        ]
-    if isinstance(X, np.ndarray):
-        return repr(X.tolist()) if X.dtype == object else np.ascontiguousarray(X)
-    return X.shape, X.data, X.indices, X.indptr
 
 
 @cache
