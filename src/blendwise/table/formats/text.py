@@ -17,8 +17,9 @@ from .options import ENCODING, ReadOptions
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Big5 is left out because "°C" in a Western file is also a common character of Big5.
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949")
-_SAMPLE_BYTES = 1 << 16
-_CONTROL_CHARACTERS = bytes(range(32)).replace(b"\t", b"")
+_SAMPLE_BYTES, _SAMPLE_WORDS = 1 << 16, 10_000
+# Digits and separators end a word, but for the digits inside a four-byte letter of GB 18030.
+_WORD = re.compile(rb"(?:[\x81-\xfe]\d[\x81-\xfe]\d|[^\x00-\x20,;\d])+")
 
 
 @dataclass(frozen=True)
@@ -84,22 +85,18 @@ def text_file(path: Path, options: ReadOptions, usual: str | None, notes: list[s
 
 
 def _sample(path: Path) -> bytes:
-    """One line for each distinct run of non-ASCII bytes, wherever in the file it stands.
+    """The distinct words that are not ASCII, wherever in the file they stand.
 
     A table repeats a few words thousands of times, which a detector takes for noise.
     """
-    line_of_word: dict[bytes, bytes] = {}
+    words: list[bytes] = []
     with path.open("rb") as file:
         head = file.read(_SAMPLE_BYTES)
         if b"\0" in head[:4] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return head  # UTF-16 and UTF-32 cannot be cut at the byte of a line feed.
         file.seek(0)
-        seen = 0
-        while seen < _SAMPLE_BYTES and (block := file.read(_SAMPLE_BYTES)):
+        while len(words) < _SAMPLE_WORDS and (block := file.read(_SAMPLE_BYTES)):
             block += file.readline(limits.MAX_LINE_CHARACTERS)
-            for line in [] if block.isascii() else block.splitlines():
-                for word in re.findall(rb"[\x80-\xff]+", line):
-                    line_of_word.setdefault(word, line)
-                    seen += len(word)
-    lines = dict.fromkeys(line_of_word.values())
-    return b"".join(line.translate(None, _CONTROL_CHARACTERS) + b"\n" for line in lines)
+            if not block.isascii():
+                words += [word for word in _WORD.findall(block) if not word.isascii()]
+    return b" ".join(dict.fromkeys(words))
