@@ -233,6 +233,17 @@ def both_classes(X: Array) -> Array:
     return np.concatenate([1 - X, X], axis=1)
 
 
+def single_precision(X: Array) -> Array:
+    return X.astype(np.float32).astype(np.float64)
+
+
+def one_versus_rest(X: Array) -> Array:
+    """Each class's sigmoid as a share of their sum, or equal shares where all underflow."""
+    with np.errstate(over="ignore"):
+        chances = 1 / (1 + np.exp(-X))
+    return normalise(chances + ~chances.any(axis=1, keepdims=True))
+
+
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda X: X,
     "sigmoid": sigmoid,
@@ -245,6 +256,10 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "round": np.rint,
     "both_classes": both_classes,
+    "single_precision": single_precision,
+    "one_versus_rest": one_versus_rest,
+    "log1p": lambda X: np.log1p(np.maximum(X, 0)),
+    "expm1": np.expm1,
 }
 
 

@@ -34,6 +34,7 @@ class Settings:
     scoring: Any = None
     threshold: float | str = "auto"
     pos_label: Any = None
+    costs: Mapping[tuple[Any, Any], float] | None = None
     max_members: int | None = None
     columns: Mapping[Any, str] | None = None
     time_limit: float | None = None
