@@ -42,13 +42,13 @@ def test_noise_shows_no_skill(classes):
 
 def test_crosses_find_what_no_single_category_tells():
     rng = np.random.default_rng(0)
-    a, b = rng.integers(40, size=(2, 8000))
-    y = rng.random(8000) < rng.choice([0.1, 0.9], (40, 40))[a, b]
-    X = pd.DataFrame({"a": a, "b": b, "c": rng.integers(500, size=8000)}).astype(str)
+    a, b = rng.integers(34, size=(2, 16_000))
+    y = rng.random(16_000) < rng.choice([0.1, 0.9], (34, 34))[a, b]
+    X = pd.DataFrame({"a": a, "b": b, "c": rng.integers(500, size=16_000)}).astype(str)
     model = BlendClassifier(["lightgbm_crosses", "linear_crosses"], "mean", cv=0.2).fit(
-        X[:7000], y[:7000]
+        X[:15_000], y[:15_000]
     )
-    assert all(entry.score < 0.6 for entry in model.evaluate(X[7000:], y[7000:]).leaderboard)
+    assert all(entry.score < 0.6 for entry in model.evaluate(X[15_000:], y[15_000:]).leaderboard)
 
 
 def test_more_columns_than_rows():

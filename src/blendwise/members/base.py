@@ -14,6 +14,7 @@ from ..runtime.schema import Schema
 from ..runtime.steps import Step
 from ..splits.layout import Layout
 from ..splits.plan import Split
+from ..task.losses import Loss, loss_for
 from ..task.metrics import part
 from ..task.target import Task
 
@@ -39,6 +40,10 @@ class Data:
             if key not in self._shared:
                 self._shared[key] = make()
             return self._shared[key]
+
+    def loss(self, rows: Array, *, log_link: bool = False) -> Loss:
+        """What a built-in member minimises on these training rows. `log_link` allows Poisson."""
+        return loss_for(self.task, self.y[rows], log_link=log_link)
 
     def weights_of(self, rows: Array) -> Array | None:
         return part(self.weights, rows)
@@ -116,6 +121,11 @@ class Learner(ABC):
     def isolation(self) -> Literal["none", "unknown", "random"]:
         """Why a process of its own may be needed: unknown code, or a global random generator."""
         return "none"
+
+    @property
+    def stores_rows(self) -> bool:
+        """Whether it is a built-in member whose model holds training rows."""
+        return False
 
     def suited(self, data: Data) -> Learner:
         """The learner as it should be for this table."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..runtime.rows import is_sparse
 from ..splits.plan import Folds
 from .base import Data, Learner
 from .builtin.boosting import Boosting
@@ -13,12 +12,12 @@ from .builtin.classic import Classic
 from .builtin.kernel import KernelRidge
 from .builtin.linear import Additive
 from .builtin.network import Perceptron
-from .builtin.preprocessing import plain
+from .builtin.preprocessing import split_table
 
-LIGHTGBM = Boosting(size=1.2, depth=7, logarithmic=False)
+LIGHTGBM = Boosting(size=1.2, depth=7, log_link=False)
 EXTRA = Boosting(size=1.2, pace=1.4, column_share=0.7, random_cuts=True)
 CROSSES = Boosting(size=0.8, column_share=0.35, crossing=True)
-MLP = Perceptron(depth=3, whiten=0.05, logarithmic=False)
+MLP = Perceptron(depth=3, whiten=0.05, log_link=False)
 PIECES = Perceptron(ramps=16, dropout=0.2)
 KERNEL = KernelRidge()
 MEMBERS: dict[str, Learner] = {
@@ -37,18 +36,19 @@ MEMBERS: dict[str, Learner] = {
 
 @dataclass(frozen=True)
 class Shape:
-    """`crowded` counts the categories with many levels."""
+    """What a preset asks of a table. `high_cardinality` counts the categories with many levels."""
 
     rows: int
     columns: int
     classes: int
-    crowded: int
-    sparse: bool
+    high_cardinality: int
 
     @classmethod
     def of(cls, data: Data) -> Shape:
-        table, sparse = plain(data), is_sparse(data.matrix)
-        return cls(len(data.y), len(table.columns), data.task.n_classes, len(table.crowded), sparse)
+        table = split_table(data)
+        return cls(
+            len(data.y), len(table.columns), data.task.n_classes, len(table.high_cardinality)
+        )
 
     @property
     def many_classes(self) -> bool:
@@ -58,12 +58,10 @@ class Shape:
     def wide(self) -> bool:
         return self.columns > 400
 
-    def boosts(self, most: int) -> bool:
+    def affords_boosting(self, budget: int) -> bool:
         """A booster grows a tree for each class, so its work grows with their square."""
-        return (
-            not self.many_classes
-            or self.rows * self.classes**2 * (10 + self.columns) ** 0.5 <= most
-        )
+        work = self.rows * self.classes**2 * (10 + self.columns) ** 0.5
+        return not self.many_classes or work <= budget
 
 
 # A member, and the tables that it is used for. The cheapest is first, then the most useful.
@@ -80,12 +78,12 @@ FAST: list[Row] = [
     (
         "lightgbm",
         replace(LIGHTGBM, pace=1.6),
-        lambda s: s.boosts(500_000) and (s.rows <= 6000 or s.wide),
+        lambda s: s.affords_boosting(budget=500_000) and (s.rows <= 6000 or s.wide),
     ),
     (
         "lightgbm_crosses",
         replace(CROSSES, pace=1.6),
-        lambda s: s.boosts(0) and s.rows > 6000 and not s.wide,
+        lambda s: not s.many_classes and s.rows > 6000 and not s.wide,
     ),
     ("mlp", replace(MLP, depth=2), lambda s: s.rows <= 2000 and not s.many_classes),
     ("mlp", replace(MLP, width=160), lambda s: s.many_classes),
@@ -95,7 +93,11 @@ FAST: list[Row] = [
         lambda s: not s.many_classes and not s.wide,
     ),
     ("kernel", KERNEL, lambda s: s.rows <= 2500 and not s.wide),
-    ("extra_trees", MEMBERS["extra_trees"], lambda s: not s.boosts(500_000) and s.rows <= 5000),
+    (
+        "extra_trees",
+        MEMBERS["extra_trees"],
+        lambda s: not s.affords_boosting(budget=500_000) and s.rows <= 5000,
+    ),
 ]
 DEFAULT: list[Row] = [
     ("linear", Additive(), _always),
@@ -105,9 +107,13 @@ DEFAULT: list[Row] = [
     ("mlp", MLP, lambda s: not s.many_classes),
     ("mlp", replace(MLP, width=192, effort=1.3), lambda s: s.many_classes),
     ("kernel", KERNEL, lambda s: s.rows <= 6000 and not s.wide),
-    ("lightgbm_extra", EXTRA, lambda s: s.boosts(3_000_000) and s.rows <= 15_000 and not s.wide),
+    (
+        "lightgbm_extra",
+        EXTRA,
+        lambda s: s.affords_boosting(budget=3_000_000) and s.rows <= 15_000 and not s.wide,
+    ),
     ("extra_trees", MEMBERS["extra_trees"], lambda s: s.many_classes),
-    ("linear_crosses", MEMBERS["linear_crosses"], lambda s: s.crowded > 1),
+    ("linear_crosses", MEMBERS["linear_crosses"], lambda s: s.high_cardinality > 1),
     ("kernel_smooth", MEMBERS["kernel_smooth"], lambda s: s.rows <= 2500 and not s.wide),
 ]
 
@@ -135,7 +141,7 @@ def _variants(count: int) -> list[Row]:
             decay=between(0.0005, 0.006),
             sparsity=between(0.15, 1.2),
             effort=2.0,
-            logarithmic=chance(0.6),
+            log_link=chance(0.6),
         )
         booster = Boosting(
             pace=between(0.35, 0.8),
@@ -146,7 +152,7 @@ def _variants(count: int) -> list[Row]:
             penalty=between(0.03, 10),
             random_cuts=number % 3 == 0,
             crossing=chance(0.4),
-            logarithmic=chance(0.6),
+            log_link=chance(0.6),
         )
         smooth = number % 2 == 0
         kernel = KernelRidge(
@@ -156,11 +162,11 @@ def _variants(count: int) -> list[Row]:
             power=between(0.2, 0.5),
             by_column=between(0.1, 1),
             whiten=between(0.01, 0.3) * chance(0.5),
-            most_rows=5000,
+            max_rows=5000,
         )
         rows += [
             (f"mlp_{number}", network, _always),
-            (f"lightgbm_{number}", booster, lambda s: s.boosts(10_000_000)),
+            (f"lightgbm_{number}", booster, lambda s: s.affords_boosting(budget=10_000_000)),
             (f"kernel_{number}", kernel, lambda s: s.rows <= 6000 and not s.wide),
         ]
     return rows

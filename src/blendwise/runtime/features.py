@@ -90,9 +90,11 @@ class Indicators(Step):
     values: Vector
 
     def __call__(self, X: Array) -> Array:
+        return self.matches(X).astype(np.float64)
+
+    def matches(self, X: Array) -> Array:
         chosen = X.take(self.columns, axis=1)
-        matches = (chosen == self.values) | (np.isnan(chosen) & np.isnan(self.values))
-        return matches.astype(np.float64)
+        return (chosen == self.values) | (np.isnan(chosen) & np.isnan(self.values))
 
     def width(self, inputs: int) -> int:
         return _one_each(self.columns, inputs, self.values)
@@ -127,8 +129,34 @@ class Levels(Step):
 
     def width(self, inputs: int) -> int:
         require(0 <= self.column < inputs, "a feature reads a column that does not exist")
-        require(len(self.keys) and len(self.values) - len(self.keys) in (0, 1), "uneven levels")
+        require(len(self.keys) > 0, "there are no levels")
+        require(len(self.values) - len(self.keys) in (0, 1), "each level needs its values")
         return self.values.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Recode(Step):
+    """The same matrix, with new codes in some categories' `columns`. Gaps stay gaps.
+
+    From a column's place in `starts`, `codes` has one for unseen levels, then one for each level.
+    """
+
+    columns: Indices
+    starts: Indices
+    codes: Vector
+
+    def __call__(self, X: Array) -> Array:
+        given, out = X.take(self.columns, axis=1), X.copy()
+        gaps = np.isnan(given)
+        places = np.where(gaps, 0, given + 1).astype(np.intp) + self.starts
+        gaps &= given.view(np.uint64) != UNSEEN_BITS
+        out[:, self.columns] = np.where(gaps, np.nan, self.codes.take(places, mode="clip"))
+        return out
+
+    def width(self, inputs: int) -> int:
+        _one_each(self.columns, inputs, self.starts)
+        require(within(self.starts, len(self.codes)), "a category has no codes")
+        return inputs
 
 
 OPERATIONS = {"ratio": np.divide, "difference": np.subtract, "product": np.multiply, "sum": np.add}
@@ -190,5 +218,6 @@ class Lookup(Step):
 
     def width(self, inputs: int) -> int:
         _one_each(self.columns, inputs, self.multipliers)
-        require(len(self.values) == len(self.keys) + 1 > 1, "a lookup has the wrong size")
+        require(len(self.keys) > 0, "a lookup has no keys")
+        require(len(self.values) == len(self.keys) + 1, "a lookup has the wrong size")
         return self.multipliers.shape[1] * self.values.shape[1]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble, neighbors, svm
 
-from ...runtime.arrays import Array, floats
+from ...runtime.arrays import Array
 from ...runtime.features import Impute
-from ...runtime.steps import Clip, Step, chain, select
-from ..adapter import Adapter, Fitted
-from ..base import Data, Learner
+from ...runtime.steps import Clip, Step, average, chain, select
+from ..adapter import Adapter
+from ..base import Data, Fit, Learner, Work
 from ..convert.to_arrays import converted
 from ..convert.transformers import Table
-from .preprocessing import plain, smooth
+from .inputs import SharedInputs, SplitModel, dense_inputs, tree_inputs
 
 # Below any real value, and within single precision, which is what forests compare in.
 GAP = -1e36
@@ -22,32 +22,42 @@ GAP = -1e36
 
 @dataclass(frozen=True, eq=False)
 class Classic(Adapter):
-    """`kind` is the member's name. The estimator is chosen once the table is known."""
+    """The scikit-learn estimator for the member named `kind`, chosen once the table is known."""
 
     estimator: Any = None
     kind: str = ""
+
+    @property
+    def stores_rows(self) -> bool:
+        return self.kind in ("svm", "knn")
 
     def suited(self, data: Data) -> Learner:
         classes = bool(data.task.n_classes)
         return replace(self, estimator=_estimator(self.kind, data), for_classes=classes)
 
-    def _features(self, data: Data) -> Step:
-        if self.kind in ("svm", "knn"):
-            return smooth(data).step
-        columns = plain(data).columns
-        return chain(select(columns), Clip(GAP / 10, -GAP / 10), Impute(np.full(len(columns), GAP)))
+    def fit(self, work: Work) -> Fit:
+        inputs = dense_inputs(work) if self.stores_rows else tree_inputs(work)
+        width = len(inputs.names)
+        fill = chain(Clip(GAP / 10, -GAP / 10), Impute(np.full(width, GAP)))
+        fill = chain() if self.stores_rows else fill
+        matrix = np.zeros((len(work.data.y), width))
+        matrix[work.split.train] = fill(inputs.train)
+        matrix[work.split.held_out] = fill(inputs.held_out)
+        fit = super().fit(replace(work, data=replace(work.data, X=matrix, matrix=matrix)))
+        step = chain(fill, fit.model.form) if work.keep else None
+        return replace(fit, model=SplitModel(step, inputs.names, work.data.loss(work.split.train)))
 
     def inputs(self, data: Data) -> Table:
-        key = ("classic", self.kind in ("svm", "knn"))
-        matrix = data.shared(key, lambda: floats(self._features(data)(plain(data).matrix)))
-        return Table(matrix, matrix)
+        return Table(data.matrix, data.matrix)
 
     def form(self, step: Step, data: Data) -> Step:
         """These estimators' forms are known to be right, and the member is defined by its form."""
         return converted(step)
 
-    def assemble(self, data: Data, models: Sequence[Fitted], rows: Array) -> Step:
-        return chain(plain(data).step, self._features(data), super().assemble(data, models, rows))
+    def assemble(self, data: Data, models: Sequence[Any], rows: Array) -> Step:
+        shared = SharedInputs(data, models, rows)
+        steps = [chain(select(shared.places(model)), model.parameters) for model in models]
+        return chain(shared.step, average(*steps))
 
 
 def _estimator(kind: str, data: Data) -> Any:
@@ -63,4 +73,5 @@ def _estimator(kind: str, data: Data) -> Any:
     forest = getattr(ensemble, name + ("Classifier" if classes else "Regressor"))
     # Leaves grow with the table and with the classes, for each of which a node holds a number.
     leaf = max(1, rows * max(data.task.width, 50) // 500_000)
-    return forest(100, min_samples_leaf=leaf, max_features="sqrt" if classes else 0.5)
+    features = "sqrt" if classes else 0.5
+    return forest(n_estimators=100, min_samples_leaf=leaf, max_features=features)

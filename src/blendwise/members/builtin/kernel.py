@@ -1,9 +1,11 @@
-"""Kernel ridge regression that learns its own distance.
+"""Kernel ridge regression that learns its own distance, and stores no training row.
 
 The distance is stretched along the directions in which the last fit changed most, as in the
-recursive feature machine (Radhakrishnan and others, 2024). One solve serves all classes.
+recursive feature machine (Radhakrishnan and others, 2024). The model is a sum of kernels around
+centres that each average several rows (Nyström's method). One solve serves all classes.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,24 +18,29 @@ from scipy.linalg import cho_factor, cho_solve
 from ...runtime.arrays import Array, floats
 from ...runtime.dense import KernelMachine
 from ...runtime.steps import Affine, Linear, Step, average, chain
-from ...task.target import Task
+from ...table.values.levels import MIN_ROWS
+from ...task.losses import Loss
 from ..base import Data, Fit, Learner, Work
-from .encoding import step_with_means, with_means
-from .preprocessing import smooth, whitening
-from .scale import scale_for
+from .inputs import SharedInputs, SplitModel, dense_inputs, high_cardinality
+from .preprocessing import whitening
 from .stopping import Stopper
 
-F = np.float32
-CUSP = 1e-4
+CUSP_OFFSET = 1e-4
 PASSES = 4
-PILOT_ROWS, SLOPE_ROWS = 1500, 600
-MOST_DIRECTIONS = 64
+PILOT_ROWS, GRADIENT_ROWS = 1500, 600
+MAX_DIRECTIONS, MAX_GRADIENT_OUTPUTS = 64, 8
+
+# The projection of a row, and the step from there to a prediction.
+type Machine = tuple[Linear, Step]
 
 
 @dataclass(frozen=True)
 class KernelRidge(Learner):
-    """At most `most_rows` rows are used. `power` is how far the distance follows the last fit,
-    and `by_column` how far it stretches single columns and not mixtures of them."""
+    """Kernel ridge regression on at most `max_rows` rows.
+
+    `power` is how far the distance follows the last fit, and `by_column` how far it stretches
+    single columns and not mixtures of them.
+    """
 
     kernel: str = "laplace"
     bandwidth: float = 3.0
@@ -41,7 +48,7 @@ class KernelRidge(Learner):
     power: float = 0.35
     by_column: float = 0.5
     whiten: float = 0.0
-    most_rows: int = 3000
+    max_rows: int = 3000
     for_classes: bool = True
 
     def suited(self, data: Data) -> Learner:
@@ -56,102 +63,130 @@ class KernelRidge(Learner):
         return False
 
     def cost(self, data: Data, rows: int) -> float:
-        return 0.01 + 5e-8 * min(rows, self.most_rows) ** 2
+        return 0.01 + 5e-8 * min(rows, self.max_rows) ** 2
 
     def fit(self, work: Work) -> Fit:
-        data, rows = work.data, work.split.train
-        X, held_out = with_means(work, smooth(data))
-        stretch = self._piloted(work, X)
-        chosen = np.random.default_rng(work.seed).permutation(len(X))[: self.most_rows]
-        passes = self._passes(data, X[chosen], rows[chosen], stretch)
-        errors = partial(_squared_errors, data.task)
-        stopper = Stopper(work, patience=1, tolerance=0.003, squared_errors=errors)
-        for step, _ in islice(passes, PASSES if stretch is None else 1):
-            if not stopper.goes_on(partial(step, floats(held_out)), step):
+        loss = work.data.loss(work.split.train).least_squares
+        inputs = dense_inputs(work, crosses=high_cardinality(work))
+        stretch = self._pilot_stretch(work, loss, inputs.train)
+        chosen = np.random.default_rng(work.seed).permutation(len(inputs.train))[: self.max_rows]
+        passes = self._passes(work, loss, inputs.train, chosen, stretch)
+        stopper = Stopper[Machine](work, loss, patience=1, tolerance=0.003)
+        for machine in islice(passes, PASSES if stretch is None else 1):
+            if not stopper.goes_on(partial(chain(*machine), floats(inputs.held_out)), machine):
                 break
-        return stopper.result(stopper.model)
+        return stopper.result(SplitModel(stopper.model, inputs.names, loss))
 
-    def _piloted(self, work: Work, X: Array) -> Array | None:
+    def _pilot_stretch(self, work: Work, loss: Loss, X: Array) -> Array | None:
         """A solve's cost grows with the cube of the rows, so many learn their distance on a few."""
         data, rows, rng = work.data, work.split.train, np.random.default_rng(work.seed)
-        sides = data.layout.take(rows).cross_fits(4, work.seed)
-        if len(rows) < 1.4 * PILOT_ROWS or not sides:
+        folds = data.layout.take(rows).cross_fits(count=4, seed=work.seed)
+        if len(rows) < 1.4 * PILOT_ROWS or not folds:
             return None
-        few, others = (rng.permutation(side)[:PILOT_ROWS] for side in sides[-1])
-        y, shares = data.y[rows[others]], data.shares_of(rows[others])
-        least, best = np.inf, None
-        for step, stretch in islice(self._passes(data, X[few], rows[few], None), PASSES):
-            loss = float(shares @ _squared_errors(data.task, y, step(floats(X[others]))))
-            if loss > 1.005 * least:
+        fitted, judged = (rng.permutation(side)[:PILOT_ROWS] for side in folds[-1])
+        y, weights = data.y[rows[judged]], data.shares_of(rows[judged])
+        least_error, best = np.inf, None
+        for projection, rest in islice(self._passes(work, loss, X, fitted, None), PASSES):
+            error = float(weights @ loss.stopping_losses(y, rest(projection(X[judged]))))
+            if error > 1.005 * least_error:
                 break
-            least, best = min(loss, least), stretch
+            least_error, best = min(error, least_error), projection.weights.astype(np.float32)
         return best
 
     def _passes(
-        self, data: Data, X: Array, rows: Array, stretch: Array | None
-    ) -> Iterator[tuple[Step, Array]]:
-        """Models, each with the matrix that stretches the rows for it, learned from the last."""
-        scale, weights = scale_for(data), data.shares_of(rows)
-        usual = np.average(scale.targets[rows], axis=0, weights=weights)
-        targets = (scale.targets[rows] - usual).astype(F)
-        shift = Affine(np.ones(data.task.width), floats(usual))
-        ending = shift if self.for_classes else chain(shift, scale.ending)
-        centre = X.mean(axis=0)
-        X = X - centre
+        self, work: Work, loss: Loss, X: Array, chosen: Array, stretch: Array | None
+    ) -> Iterator[Machine]:
+        """Models of the `chosen` training rows, each with a distance learned from the last."""
+        rows, rng = work.split.train[chosen], np.random.default_rng(work.seed)
+        targets, weights = loss.targets(work.data.y[rows]), work.data.shares_of(rows)
+        mean_target = np.average(targets, axis=0, weights=weights)
+        unscale = Affine(
+            np.full(len(mean_target), loss.scale), mean_target * loss.scale + loss.shift
+        )
+        mean_row = X[chosen].mean(axis=0)
+        X = X[chosen] - mean_row
         stretch = whitening(X, self.whiten) if stretch is None else stretch
-        stretch = np.eye(X.shape[1], dtype=F) if stretch is None else stretch
+        stretch = np.eye(X.shape[1], dtype=np.float32) if stretch is None else stretch
         while True:
             points = X @ stretch
-            size = F(np.sqrt(2 * np.square(points).sum(axis=1).mean()) or 1)
-            stretch, points = stretch / size, points / size
-            machine = KernelMachine(points.T, targets, self.kernel, 1 / self.bandwidth, CUSP)
-            similarities = machine.similarities(points)
-            pulls = similarities[:SLOPE_ROWS].copy()
-            solution = _solve(similarities, self.ridge / weights, targets)
-            machine = replace(machine, points=floats(points.T), weights=floats(solution))
-            yield (
-                chain(Linear(floats(stretch), floats(-centre @ stretch)), machine, ending),
-                stretch,
+            mean_distance = np.sqrt(2 * np.square(points).sum(axis=1).mean()) or 1
+            stretch, points = stretch / mean_distance, points / mean_distance
+            centres = floats(_centres(points, rng))
+            machine = KernelMachine(
+                centres.T, np.empty(0), self.kernel, 1 / self.bandwidth, CUSP_OFFSET
             )
-            if self.kernel == "laplace":
-                pulls /= 1e-6 - np.log(pulls + F(1e-30))  # In proportion to the distances.
-            stretch = self._stretch(stretch, points, pulls, solution)
+            similarities = machine.similarities(floats(points))
+            penalty = self.ridge * machine.similarities(centres)
+            solution = _solve(similarities, penalty, targets - mean_target, weights)
+            machine = replace(machine, points=floats(centres.T), weights=floats(solution))
+            projection = Linear(floats(stretch), floats(-mean_row @ stretch))
+            yield projection, chain(machine, unscale)
+            stretch = self._next_stretch(stretch, points[:GRADIENT_ROWS], machine)
 
-    def _stretch(self, stretch: Array, points: Array, pulls: Array, solution: Array) -> Array:
-        """A root of the mean outer product of the fit's gradients, at the first few points."""
-        np.fill_diagonal(pulls, 0)
-        if solution.shape[1] > 8:
-            solution = solution @ np.linalg.eigh(solution.T @ solution)[1][:, -8:]
+    def _next_stretch(self, stretch: Array, points: Array, machine: KernelMachine) -> Array:
+        """A root of the mean outer product of the fit's gradients at some points."""
+        slopes, solution = machine.similarities(floats(points)), machine.weights
+        if self.kernel == "laplace":
+            slopes /= 1e-6 - np.log(slopes + 1e-30)  # In proportion to the distances.
+        if solution.shape[1] > MAX_GRADIENT_OUTPUTS:
+            solution = (
+                solution @ np.linalg.eigh(solution.T @ solution)[1][:, -MAX_GRADIENT_OUTPUTS:]
+            )
         outer = np.zeros((len(stretch), len(stretch)))
         for weights in solution.T:
-            slopes = (
-                pulls @ (weights[:, None] * points)
-                - (pulls @ weights)[:, None] * points[: len(pulls)]
-            )
-            slopes = slopes @ stretch.T
-            outer += slopes.T @ slopes
+            gradients = slopes @ (machine.points * weights).T - (slopes @ weights)[:, None] * points
+            gradients = gradients @ stretch.T
+            outer += gradients.T @ gradients
         outer = (1 - self.by_column) * outer + self.by_column * np.diag(outer.diagonal())
         values, vectors = np.linalg.eigh(outer)
         values = np.maximum(values / (values[-1] or 1), 0)
-        kept = np.flatnonzero(values >= min(1e-5, values[-1]))[-MOST_DIRECTIONS:]
-        return (vectors[:, kept] * values[kept] ** self.power).astype(F)
+        kept = np.flatnonzero(values >= min(1e-5, values[-1]))[-MAX_DIRECTIONS:]
+        return (vectors[:, kept] * values[kept] ** self.power).astype(np.float32)
 
-    def assemble(self, data: Data, models: Sequence[Step], rows: Array) -> Step:
-        return chain(step_with_means(data, smooth(data), rows), average(*models))
+    def assemble(self, data: Data, models: Sequence[SplitModel[Machine]], rows: Array) -> Step:
+        shared, steps = SharedInputs(data, models, rows), []
+        for model in models:
+            projection, rest = model.parameters
+            weights = shared.widened(model, projection.weights)
+            steps.append(chain(replace(projection, weights=weights), rest))
+        return chain(shared.step, average(*steps))
 
 
-def _squared_errors(task: Task, y: Array, outputs: Array) -> Array:
-    if task.n_classes:
-        return np.square(np.clip(outputs, 0, 1) - task.perfect(y)).sum(axis=1)
-    return task.row_losses(y, outputs)
+def _centres(points: Array, rng: np.random.Generator) -> Array:
+    g, j, size = os.environ.get("KC", "2,0,1").split(",")
+    out = [_neighbour_means(points[rng.permutation(len(points))]) for _ in range(int(g))]
+    base = out[0]
+    if int(j):
+        d = (points**2).sum(1)[:, None] - 2 * points @ base.T + (base**2).sum(1)
+        res = points - base[d.argmin(1)]
+        for _ in range(int(j)):
+            noise = rng.standard_normal((len(base), len(res)), np.float32) @ res / len(res) ** 0.5
+            out.append(base + float(size) * noise)
+    return np.vstack(out)
 
 
-def _solve(similarities: Array, ridge: Array, targets: Array) -> Array:
-    diagonal = similarities.diagonal().copy()
-    try:
-        np.fill_diagonal(similarities, diagonal + ridge)
-        factor = cho_factor(similarities.T, lower=True, check_finite=False)
-    except np.linalg.LinAlgError:  # Rounding in single precision outweighed the ridge.
-        np.fill_diagonal(similarities, diagonal + np.maximum(30 * ridge, 0.1))
-        factor = cho_factor(similarities.T, lower=True, check_finite=False)
-    return cho_solve(factor, targets, check_finite=False)
+def _neighbour_means(points: Array) -> Array:
+    """The means of groups of `MIN_ROWS` near points. No point is in two groups."""
+    if len(points) < MIN_ROWS:
+        return np.zeros_like(points[:1])
+    # Half the squared length orders points by distance, and infinity marks those that are taken.
+    half_squares = np.square(points).sum(axis=1) / 2
+    groups: list[Array] = []
+    for first, point in enumerate(points):
+        if half_squares[first] < np.inf and len(groups) < len(points) // MIN_ROWS:
+            groups.append(
+                np.argpartition(half_squares - points @ point, MIN_ROWS - 1)[:MIN_ROWS].copy()
+            )
+            half_squares[groups[-1]] = np.inf
+    return points[np.array(groups)].mean(axis=1)
+
+
+def _solve(similarities: Array, penalty: Array, targets: Array, weights: Array) -> Array:
+    """Weighted least squares with a quadratic penalty."""
+    roots = np.sqrt(weights)[:, None]
+    similarities *= roots
+    normal = similarities.T @ similarities + penalty
+    # Centres that coincide make the equations singular.
+    normal.flat[:: len(normal) + 1] += 1e-12 * normal.trace()
+    factor = cho_factor(normal.T, lower=True, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, similarities.T @ (targets * roots), check_finite=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,96 +13,117 @@ from scipy.optimize import minimize
 from ...runtime.arrays import Array, floats
 from ...runtime.rows import is_sparse
 from ...runtime.steps import Linear, Mix, Step, chain, concat
+from ...task.losses import Loss
 from ..base import Data, Fit, Learner, Work
 from .encoding import Cross, cells, lookup
-from .preprocessing import plain, smooth
-from .scale import scale_for
+from .inputs import Inputs, SharedInputs, SplitModel, averaged, dense_inputs, high_cardinality
+from .preprocessing import is_common, split_table
 from .stopping import Stopper
 
-F = np.float32
 RAMPS = 8
 CROSSED_COLUMNS = 10
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 CACHED_CELLS = 32_000
+PENALTIES = 200 * 0.25 ** np.arange(7)
 # Crosses are mostly noise, so their one-hot columns are smaller, which penalises them more.
 CROSS_SIZE = 0.4
 
 
+class Coefficients(NamedTuple):
+    """`sparse` is for the columns of a sparse table, or else for each cell of the `crosses`."""
+
+    intercept: Array
+    dense: Array
+    sparse: Array
+    crosses: Sequence[Cross] = ()
+
+
 @dataclass(frozen=True)
 class Additive(Learner):
-    """The penalty falls step by step, and the held-out rows say when to stop."""
+    """A ridge-penalised linear model. The penalty falls until the held-out rows say to stop.
+
+    With `crossing`, it has a coefficient for each cell of each pair of the richest categories.
+    """
 
     crossing: bool = False
 
     def cost(self, data: Data, rows: int) -> float:
-        return (0.01 + 3e-6 * min(rows, MOST_ROWS)) * (1 + 3 * self.crossing) * data.task.width**0.5
+        return (0.01 + 3e-6 * min(rows, MAX_ROWS)) * (1 + 3 * self.crossing) * data.task.width**0.5
 
-    def _crosses(self, data: Data) -> list[Cross]:
-        table = plain(data)
-        singles: list[Cross] = [(int(column),) for column in table.crowded]
-        if not self.crossing:
-            return singles
-        richest = sorted(
-            table.categories[np.argsort(-table.levels, kind="stable")[:CROSSED_COLUMNS]].tolist()
-        )
-        return singles + list(combinations(richest, 2))
-
-    def _sparse(self, data: Data) -> Any:
-        """The columns that are kept sparse: a sparse table itself, or one for each cell."""
-        if is_sparse(data.matrix):
-            return data.matrix.multiply(1 / _sparse_unit(data)).tocsr().astype(F)
-        blocks = [sparse.csr_matrix((len(data.y), 0), dtype=F)]
-        for cross in self._crosses(data):
-            table = cells(data, cross)
-            sizes = (table.counts > 1)[table.of_row] * F(CROSS_SIZE ** (len(cross) - 1))
-            blocks.append(sparse.csr_matrix((sizes, table.of_row, np.arange(len(sizes) + 1))))
-        joined = sparse.hstack(blocks, format="csr")
-        joined.eliminate_zeros()
-        return joined
+    def _crosses(self, work: Work) -> list[Cross]:
+        levels = split_table(work.data, work.split.train).levels if self.crossing else {}
+        richest = sorted(levels, key=lambda column: -len(levels[column]))[:CROSSED_COLUMNS]
+        return high_cardinality(work) + list(combinations(sorted(richest), 2))
 
     def fit(self, work: Work) -> Fit:
-        data, scale = work.data, scale_for(work.data, True)
-        rows, held_out = (
-            work.split.train[:: 1 + len(work.split.train) // MOST_ROWS],
-            work.split.held_out,
-        )
-        dense, thin = self._dense(data), data.shared(("sparse", self), lambda: self._sparse(data))
-        problem = _Problem(work, rows, dense[rows], thin[rows])
-        dense, thin = dense[held_out], thin[held_out]
-
-        def predict(intercept: Array, weights: Array, thin_weights: Array) -> Array:
-            return scale.predict(dense @ weights + thin @ thin_weights + intercept)
-
-        stopper = Stopper(work, patience=1, tolerance=1e-3)
-        for penalty in (30 if data.task.n_classes else 200) * 0.25 ** np.arange(7):
-            model = problem.solve(penalty)
-            if not stopper.goes_on(partial(predict, *model), model):
-                break
-        return stopper.result(stopper.model)
-
-    def _dense(self, data: Data) -> Array:
-        return (
-            np.empty((len(data.y), 0), F) if is_sparse(data.matrix) else smooth(data, RAMPS).matrix
-        )
-
-    def assemble(self, data: Data, models: Sequence[tuple[Array, ...]], rows: Array) -> Step:
-        intercept, weights, thin = (
-            floats(np.mean(each, axis=0)) for each in zip(*models, strict=True)
-        )
-        ending = scale_for(data, True).ending
+        data, split, crosses = work.data, work.split, self._crosses(work)
         if is_sparse(data.matrix):
-            return chain(Linear(thin / _sparse_unit(data), intercept), ending)
-        line, crosses = (
-            chain(smooth(data, RAMPS).step, Linear(weights, intercept)),
-            self._crosses(data),
-        )
-        if not crosses:
-            return chain(line, ending)
-        values = np.split(thin, np.cumsum([len(cells(data, cross).keys) for cross in crosses])[:-1])
-        sized = [v * CROSS_SIZE ** (len(c) - 1) for v, c in zip(values, crosses, strict=True)]
-        return chain(
-            concat(line, lookup(data, crosses, sized)), Mix(np.ones(1 + len(crosses))), ending
-        )
+            no_columns = np.empty((len(data.y), 0), np.float32)
+            dense = Inputs([], no_columns[split.train], no_columns[split.held_out])
+            matrix = (data.matrix / _sparse_unit(data)).astype(np.float32)
+            sparse_train, sparse_held_out = matrix[split.train], matrix[split.held_out]
+        else:
+            dense = dense_inputs(work, RAMPS)
+            sparse_train, sparse_held_out = _one_hot_cells(work, crosses)
+        loss = data.loss(split.train, log_link=True)
+        some = slice(None, None, 1 + len(split.train) // MAX_ROWS)
+        problem = _Problem(work, loss, split.train[some], dense.train[some], sparse_train[some])
+
+        def predict(model: Coefficients) -> Array:
+            scores = dense.held_out @ model.dense + sparse_held_out @ model.sparse
+            return loss.predict(scores + model.intercept)
+
+        stopper = Stopper[Coefficients](work, loss, patience=1, tolerance=1e-3)
+        for penalty in loss.typical_curvature * PENALTIES:
+            model = problem.solve(penalty)
+            if not stopper.goes_on(partial(predict, model), model):
+                break
+        intercept, *weights = (floats(each) * loss.scale for each in stopper.model[:3])
+        model = Coefficients(intercept + loss.shift, weights[0], weights[1], crosses)
+        return stopper.result(SplitModel(model, dense.names, loss))
+
+    def assemble(self, data: Data, models: Sequence[SplitModel[Coefficients]], rows: Array) -> Step:
+        return averaged(models, partial(_merged, data, rows))
+
+
+def _merged(data: Data, rows: Array, models: list[SplitModel[Coefficients]]) -> Step:
+    fitted = [model.parameters for model in models]
+    intercept = np.mean([each.intercept for each in fitted], axis=0)
+    if is_sparse(data.matrix):
+        weights = np.mean([each.sparse for each in fitted], axis=0)
+        return Linear(weights / _sparse_unit(data), intercept)
+    shared = SharedInputs(data, models, rows, RAMPS)
+    weights = np.mean([shared.widened(model, model.parameters.dense) for model in models], axis=0)
+    by_cell: dict[Cross, Array] = {}
+    for each in fitted:
+        ends = np.cumsum([len(cells(data, cross).keys) for cross in each.crosses], dtype=int)
+        for cross, values in zip(each.crosses, np.split(each.sparse, ends)[:-1], strict=True):
+            by_cell[cross] = by_cell.get(cross, 0) + values * _cell_size(cross) / len(models)
+    line = chain(shared.features, Linear(weights, intercept))
+    if not by_cell:
+        return chain(shared.prepare, line)
+    terms = concat(line, lookup(data, by_cell))
+    return chain(shared.prepare, terms, Mix(np.ones(1 + len(by_cell))))
+
+
+def _cell_size(cross: Cross) -> float:
+    return CROSS_SIZE ** (len(cross) - 1)
+
+
+def _one_hot_cells(work: Work, crosses: Sequence[Cross]) -> tuple[Any, Any]:
+    """A column for each cell. A rare cell's is empty in training, so its coefficient stays 0."""
+    data, train, held_out = work.data, work.split.train, work.split.held_out
+    rows, layout = np.append(train, held_out), data.layout.take(train)
+    blocks = [sparse.csr_array((len(rows), 0), dtype=np.float32)]
+    for cross in crosses:
+        table = cells(data, cross)
+        values = np.full(len(rows), _cell_size(cross), np.float32)
+        values[: len(train)] *= is_common(layout, table.of_row[train])
+        entries = (values, table.of_row[rows], np.arange(len(rows) + 1))
+        blocks.append(sparse.csr_array(entries, shape=(len(rows), len(table.keys))))
+    joined = sparse.hstack(blocks, format="csr")
+    joined.eliminate_zeros()
+    return joined[: len(train)], joined[len(train) :]
 
 
 def _sparse_unit(data: Data) -> float:
@@ -110,59 +131,58 @@ def _sparse_unit(data: Data) -> float:
 
 
 class _Problem:
-    """L-BFGS in coordinates that undo the columns' correlations, so that it needs few steps."""
+    """L-BFGS in coordinates that undo the columns' correlations, so that it needs few steps.
 
-    def __init__(self, work: Work, rows: Array, dense: Array, thin: Any) -> None:
-        self.work, self.scale = work, scale_for(work.data, True)
-        weights = work.data.shares_of(rows)
-        self.shares = weights.astype(F)[:, None]
-        self.targets, self.centre = self.scale.targets[rows], dense.mean(axis=0)
-        self.dense, self.thin, self.thin_turned = dense - self.centre, thin, thin.T.tocsr()
-        usual = np.average(self.targets, axis=0, weights=weights)[None]
-        self.stiffness = (
-            float(np.mean(usual * (1 - usual))) + 1e-4 if work.data.task.n_classes else 1.0
-        )
-        singular, self.axes = _principal(self.dense)
-        self.spreads = np.concatenate(
-            [[len(rows)], singular, np.asarray(thin.power(2).sum(axis=0)).ravel()]
-        )
-        self.point = np.zeros((len(self.spreads), len(usual[0])))
-        self.point[0] = self.scale.usual_score(self.targets, weights)
+    A `point` has a row for the intercept, each principal axis of `dense`, and each sparse column.
+    """
 
-    def _parts(self, point: Array) -> tuple[Array, Array, Array]:
-        split = 1 + self.axes.shape[1]
-        return point[0].astype(F), self.axes @ point[1:split].astype(F), point[split:].astype(F)
+    def __init__(self, work: Work, loss: Loss, rows: Array, dense: Array, sparse: Any) -> None:
+        self.deadline, self.loss = work.deadline, loss
+        weights, self.targets = work.data.shares_of(rows), loss.targets(work.data.y[rows])
+        self.weights = weights.astype(np.float32)[:, None]
+        self.centre = dense.mean(axis=0)
+        self.dense, self.sparse, self.transposed = dense - self.centre, sparse, sparse.T.tocsr()
+        dense_squares, self.axes = _principal(self.dense)
+        sparse_squares = np.asarray(sparse.power(2).sum(axis=0)).ravel()
+        squares = np.concatenate([[len(rows)], dense_squares, sparse_squares])
+        self.curvatures = loss.curvature(self.targets, weights) * squares
+        self.point = np.zeros((len(squares), self.targets.shape[1]))
+        self.point[0] = loss.best_constant(self.targets, weights)
 
-    def _assess(self, point: Array, penalty: float) -> tuple[float, Array]:
-        intercept, weights, thin_weights = self._parts(point)
-        errors = self.dense @ weights
-        if len(thin_weights):
-            errors += self.thin @ thin_weights
-        loss, size = 0.0, max(1, CACHED_CELLS // len(intercept))
+    def _coefficients(self, point: Array) -> Coefficients:
+        point, end = point.astype(np.float32), 1 + self.axes.shape[1]
+        return Coefficients(point[0], self.axes @ point[1:end], point[end:])
+
+    def _loss_and_gradient(self, point: Array, penalty: float) -> tuple[float, Array]:
+        model = self._coefficients(point)
+        errors = self.dense @ model.dense
+        if len(model.sparse):
+            errors += self.sparse @ model.sparse
+        total, size = 0.0, max(1, CACHED_CELLS // len(model.intercept))
         # Each block of scores is replaced by its errors, without leaving the processor's cache.
         for rows in (slice(start, start + size) for start in range(0, len(errors), size)):
-            scores, targets = floats(errors[rows] + intercept), self.targets[rows]
-            means = self.scale.means(scores)
-            loss += float((self.scale.losses(scores, means, targets) * self.shares[rows]).sum())
+            scores, targets = floats(errors[rows] + model.intercept), self.targets[rows]
+            means = self.loss.means(scores)
+            losses = self.loss.row_losses(scores, means, targets)
+            total += float((losses * self.weights[rows]).sum())
             # Errors too small for single precision would be denormal numbers, which are slow.
-            errors[rows] = means + 1e-20
-            errors[rows] -= targets
-            errors[rows] *= self.shares[rows]
-        slope = np.vstack(
-            [errors.sum(axis=0), self.axes.T @ (self.dense.T @ errors), self.thin_turned @ errors]
+            errors[rows] = self.loss.gradient(means, targets) + 1e-20
+            errors[rows] *= self.weights[rows]
+        gradient = np.vstack(
+            [errors.sum(axis=0), self.axes.T @ (self.dense.T @ errors), self.transposed @ errors]
         )
-        slope[1:] += penalty * point[1:]
-        return loss + float(penalty * np.square(point[1:]).sum() / 2), slope
+        gradient[1:] += penalty * point[1:]
+        return float(total + penalty * np.square(point[1:]).sum() / 2), gradient
 
-    def solve(self, penalty: float) -> tuple[Array, Array, Array]:
-        units = (self.stiffness * self.spreads + penalty)[:, None] ** -0.5
+    def solve(self, penalty: float) -> Coefficients:
+        units = (self.curvatures + penalty)[:, None] ** -0.5
 
         def objective(flat: Array) -> tuple[float, Array]:
-            loss, slope = self._assess(flat.reshape(self.point.shape) * units, penalty)
-            return loss, (slope * units).ravel()
+            loss, gradient = self._loss_and_gradient(flat.reshape(len(units), -1) * units, penalty)
+            return loss, (gradient * units).ravel()
 
         def watch(intermediate_result: Any) -> None:
-            if self.work.deadline.expired():
+            if self.deadline.expired():
                 raise StopIteration
 
         options = {"maxiter": 20, "ftol": 2e-5, "maxcor": 6}
@@ -171,8 +191,8 @@ class _Problem:
             objective, start, jac=True, method="L-BFGS-B", options=options, callback=watch
         )
         self.point = found.x.reshape(self.point.shape) * units
-        intercept, weights, thin_weights = self._parts(self.point)
-        return intercept - self.centre @ weights, weights, thin_weights
+        model = self._coefficients(self.point)
+        return model._replace(intercept=model.intercept - self.centre @ model.dense)
 
 
 def _principal(dense: Array) -> tuple[Array, Array]:

@@ -1,136 +1,269 @@
-"""The table as the built-in members see it. Nothing here looks at the target."""
+"""The table as the built-in members see it. Nothing here looks at the target.
+
+Column types, scales and bins are shared by all splits. Whatever counts rows is in `SplitTable`.
+"""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ...runtime.arrays import Array, floats, indices
-from ...runtime.features import Indicators, Ramps, Squash
+from ...runtime.columns import UNSEEN_BITS
+from ...runtime.features import Ramps, Recode, Squash
 from ...runtime.rows import is_sparse
 from ...runtime.steps import Step, chain, concat, select
+from ...splits.layout import Layout, ranks
+from ...table.values.levels import MIN_ROWS
 from ..base import Data
 
-# A category with more levels is described by its target means, and only these are one-hot.
-FEW_LEVELS = 32
-MOST_SPARSE_COLUMNS = 500
-MOST_RAMPS = 320
+# A category with more levels is described by its target means, and only so many are one-hot.
+MAX_ONE_HOT_LEVELS = 32
+MAX_WORDS = 400
+MAX_SPARSE_COLUMNS, MAX_SPARSE_CANDIDATES = 500, 600
+MAX_RAMPS = 320
 SAMPLED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Plain:
-    """A dense matrix, the step that makes it from the schema's, and its usable columns."""
+class Candidates:
+    """The columns from which a split chooses: a dense `matrix`, which `step` makes of the schema's.
+
+    `categories` maps a column to its number of levels. `texts` has each text's word columns.
+    """
 
     step: Step
     matrix: Array
     numbers: Array
-    categories: Array
-    levels: Array
+    categories: dict[int, int]
+    texts: list[Array]
+
+
+def candidates(data: Data) -> Candidates:
+    return data.shared("candidates", partial(_candidates, data))
+
+
+def _candidates(data: Data) -> Candidates:
+    if is_sparse(data.matrix):
+        step = select(_fullest(data.matrix.getnnz(axis=0), MAX_SPARSE_CANDIDATES))
+        return Candidates(step, step(data.matrix), np.arange(len(step.columns)), {}, [])
+    numbers, categories, texts = [], {}, []
+    for position, column in enumerate(data.schema.columns):
+        if column.left_out:
+            continue
+        extras = data.schema.width + np.flatnonzero(
+            data.schema.owners[data.schema.width :] == position
+        )
+        if column.kind == "category":
+            categories[position] = len(column.levels)
+        elif column.kind == "text":
+            numbers.append(position)
+            texts.append(extras)
+        else:
+            numbers += [position, *extras]
+    return Candidates(chain(), data.matrix, indices(sorted(numbers)), categories, texts)
+
+
+def _fullest(counts: Array, most: int) -> Array:
+    return np.sort(np.argsort(-counts, kind="stable")[:most])
+
+
+def peer_totals(layout: Layout, cells: Array, values: Array, *, same_time: bool = False) -> Array:
+    """For each row, and each row of `values`, the total over the row's peers in its cell.
+
+    A row's peers are to it what the training rows are to a new row: they are in other groups,
+    they are earlier (or with `same_time`, no later), and the row itself is not among them.
+    """
+
+    def totals(keys: Array) -> Array:
+        if layout.time is None:
+            keys = keys if keys.max() < 20 * len(keys) else ranks(keys)
+            return np.array([np.bincount(keys, each)[keys] for each in values])
+        span = layout.time.max() + 1
+        moments = keys * span + layout.time
+        order = np.argsort(moments, kind="stable")
+        running = np.pad(values[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+        start, end = moments[order].searchsorted([keys * span, moments + same_time])
+        return running[:, end] - running[:, start]
+
+    cells = cells.astype(np.int64)
+    if layout.groups is not None:
+        own_group = cells * (layout.groups.max() + 1) + layout.groups
+        return totals(cells) - totals(own_group if layout.time is None else ranks(own_group))
+    return totals(cells) - values * (layout.time is None or same_time)
+
+
+def is_common(layout: Layout, cells: Array) -> Array:
+    """Whether each training row's level, word or cell has enough rows to be learned.
+
+    Where some are rare, being common is itself a feature. A customer's first row must not show
+    that four more will follow, so only a row's peers count then.
+    """
+    common = np.bincount(cells)[cells] >= MIN_ROWS
+    if np.count_nonzero(~common) < MIN_ROWS or (layout.time is None and layout.groups is None):
+        return common
+    return 1 + peer_totals(layout, cells, np.ones((1, len(cells))), same_time=True)[0] >= MIN_ROWS
+
+
+class SplitTable:
+    """The columns and levels that the training `rows` of one split choose.
+
+    `levels` maps each category to its codes in use, commonest first. Rare and unseen levels share
+    one more code, or are gaps if even together they have too few rows. `recode` does that.
+    """
+
+    def __init__(self, data: Data, rows: Array) -> None:
+        shared, self.layout = candidates(data), data.layout.take(rows)
+        self.matrix, self.rows, self.numbers = shared.matrix, rows, shared.numbers
+        self.levels: dict[int, Array] = {}
+        self._codes: dict[int, Array] = {}
+        # For a column, the training rows to which its value is not yet common, and what they see.
+        self._hidden: list[tuple[int, Array, float]] = []
+        if is_sparse(data.matrix):
+            filled = data.matrix[rows].getnnz(axis=0)
+            self.numbers = _fullest(shared.step(floats(filled)[None])[0], MAX_SPARSE_COLUMNS)
+        for column, n_levels in shared.categories.items():
+            self._choose_levels(column, n_levels)
+        self.words = indices([word for text in shared.texts for word in self._choose_words(text)])
+        self.categories = indices(list(self.levels))
+        self.columns = np.concatenate([self.numbers, self.words, self.categories])
+        self.high_cardinality = [
+            column for column, codes in self.levels.items() if len(codes) > MAX_ONE_HOT_LEVELS
+        ]
+
+    def _choose_levels(self, column: int, n_levels: int) -> None:
+        values = self.matrix[self.rows, column]
+        codes = with_unseen_apart(values, first_code=n_levels)
+        present = np.flatnonzero(~np.isnan(codes))
+        codes = codes[present].astype(np.intp)
+        common = is_common(self.layout.take(present), codes)
+        other = n_levels if np.count_nonzero(~common) >= MIN_ROWS else np.nan
+        counts = np.bincount(codes[common], minlength=n_levels)
+        known = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        self.levels[column] = known if np.isnan(other) else np.append(other, known)
+        self._hidden.append((column, present[~common], other))
+        if len(known) < n_levels or not np.isnan(other):
+            self._codes[column] = np.append(other, np.where(counts, np.arange(n_levels), other))
+
+    def _choose_words(self, columns: Array) -> Array:
+        rows, words = np.nonzero(self.matrix[np.ix_(self.rows, columns)] == 1)
+        counts = np.bincount(words, minlength=len(columns))
+        chosen = _fullest(counts, MAX_WORDS)
+        chosen = chosen[(counts[chosen] >= MIN_ROWS) & (counts[chosen] < len(self.rows))]
+        early = ~is_common(self.layout.take(rows), words)
+        rows, words = rows[early], words[early]
+        for word in np.intersect1d(chosen, words):
+            self._hidden.append((columns[word], rows[words == word], 0.0))
+        return columns[chosen]
 
     @property
-    def columns(self) -> Array:
-        return np.concatenate([self.numbers, self.categories])
+    def recode(self) -> Step:
+        if not self._codes:
+            return chain()
+        sizes = indices([len(codes) for codes in self._codes.values()])
+        codes = np.concatenate(list(self._codes.values()))
+        return Recode(indices(list(self._codes)), indices(sizes.cumsum() - sizes), floats(codes))
 
-    @property
-    def crowded(self) -> Array:
-        """The categories with many levels."""
-        return self.categories[self.levels > FEW_LEVELS]
+    def training_matrix(self) -> Array:
+        matrix = self.matrix[self.rows]
+        for column, rows, value in self._hidden:
+            matrix[rows, column] = value
+        return matrix
+
+    def held_out_matrix(self, rows: Array) -> Array:
+        return self.recode(self.matrix[rows])
+
+
+def split_table(data: Data, rows: Array | None = None) -> SplitTable:
+    """The table for these training rows, or for all."""
+    rows = np.arange(len(data.y)) if rows is None else rows
+    return data.shared(("split", rows.tobytes()), partial(SplitTable, data, rows))
+
+
+def with_unseen_apart(values: Array, first_code: int) -> Array:
+    """Give each value that the schema does not know a code of its own, as if its level had one row.
+
+    The schema drops a level by its rows in the whole table, so a split must not tell it from any
+    other rare level.
+    """
+    fresh_codes = first_code + np.arange(values.size).reshape(values.shape)
+    return np.where(values.view(np.uint64) == UNSEEN_BITS, fresh_codes, values)
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """Features in single precision, and the step that makes them from the plain matrix."""
+class Scaled:
+    """Numbers for linear models, networks and kernels: `n_squashed` scaled ones, then ramps.
 
-    step: Step
+    `steps` make `matrix` of the candidates' matrix, and `sources` has each output's column there.
+    """
+
+    steps: list[Step]
     matrix: Array
+    sources: Array
+    n_squashed: int
 
 
-def plain(data: Data) -> Plain:
-    return data.shared("plain", lambda: _plain(data))
+def scaled_numbers(data: Data, ramps: int) -> Scaled:
+    """Each number is cut into up to `ramps` linear pieces."""
+    return data.shared(("scaled", ramps), partial(_scaled_numbers, candidates(data), ramps))
 
 
-def _plain(data: Data) -> Plain:
-    if is_sparse(data.matrix):
-        filled = np.bincount(data.matrix.indices, minlength=data.matrix.shape[1])
-        step = select(np.sort(np.argsort(-filled, kind="stable")[:MOST_SPARSE_COLUMNS]))
-        return Plain(
-            step, step(data.matrix), np.arange(len(step.columns)), indices([]), indices([])
-        )
-    owners = [data.schema.columns[owner] for owner in data.schema.owners]
-    levels = np.array([len(column.levels) * (column.kind == "category") for column in owners])
-    used = np.array([not column.left_out for column in owners])
-    categories = np.flatnonzero(used & (levels > 0))
-    return Plain(
-        chain(), data.matrix, np.flatnonzero(used & (levels == 0)), categories, levels[categories]
-    )
-
-
-def smooth(data: Data, ramps: int = 0) -> View:
-    """Scaled numbers, up to `ramps` pieces for each, marks for gaps, and the commonest levels."""
-    return data.shared(("smooth", ramps), lambda: _smooth(plain(data), ramps))
-
-
-def _smooth(table: Plain, ramps: int) -> View:
+def _scaled_numbers(table: Candidates, ramps: int) -> Scaled:
     sample = table.matrix[:: 1 + len(table.matrix) // SAMPLED_ROWS, table.numbers]
-    values = [np.sort(column[np.isfinite(column)]) for column in sample.T]
-    varied = [
-        (int(c), v) for c, v in zip(table.numbers, values, strict=True) if len(v) and v[0] < v[-1]
-    ]
-    gappy = np.intersect1d(table.columns, np.flatnonzero(np.isnan(table.matrix).any(axis=0)))
-    marks = [(column, np.nan) for column in gappy]
-    for column, levels in zip(table.categories, table.levels, strict=True):
-        marks += [(column, level) for level in range(min(levels - (levels == 2), FEW_LEVELS))]
-    parts = [_squashed(varied)] if varied else []
-    if pieces := _ramps(varied, ramps):
-        parts.append(pieces)
-    if marks or not parts:
-        columns, codes = zip(*marks or [(table.columns[0], np.nan)], strict=True)
-        parts.append(Indicators(indices(columns), floats(codes)))
-    step = concat(*parts)
-    return View(step, in_single_precision(step, table.matrix))
+    columns = zip(table.numbers.tolist(), map(_sorted_and_blurred, sample.T), strict=True)
+    varied = {column: values for column, values in columns if len(values) and np.ptp(values) > 0}
+    steps = [step for step in (_squash(varied), _ramps(varied, ramps)) if len(step.columns)]
+    sources = indices([column for step in steps for column in step.columns])
+    matrix = np.empty((len(table.matrix), len(sources)), np.float32)
+    batch = 1 + 500_000 // (1 + len(sources))
+    for start in range(0, len(matrix), batch) if steps else ():
+        matrix[start : start + batch] = concat(*steps)(table.matrix[start : start + batch])
+    return Scaled(list(steps), matrix, sources, len(varied))
 
 
-def in_single_precision(step: Step, matrix: Array) -> Array:
-    out = np.empty((len(matrix), step.width(matrix.shape[1])), np.float32)
-    size = max(1, 500_000 // out.shape[1])
-    for start in range(0, len(matrix), size):
-        out[start : start + size] = step(matrix[start : start + size])
-    return out
+def _sorted_and_blurred(column: Array) -> Array:
+    """Quantiles are stored, so a value that few rows have becomes the mean of its neighbours."""
+    values = np.sort(column[np.isfinite(column)])
+    if len(values) < MIN_ROWS:
+        return values[:0]
+    counts = np.unique(values, return_counts=True)[1]
+    means = np.convolve(values, np.full(MIN_ROWS, 1 / MIN_ROWS), mode="valid")
+    means = np.pad(means, MIN_ROWS // 2, mode="edge")
+    return np.sort(np.where(np.repeat(counts >= MIN_ROWS, counts), values, means))
 
 
-def _at(values: Array, shares: Array | list[float]) -> Array:
-    return values[np.rint(np.multiply(shares, len(values) - 1)).astype(int)]
+def _quantiles(ordered: Array, shares: list[float]) -> Array:
+    return ordered[np.rint(np.multiply(shares, len(ordered) - 1)).astype(int)]
 
 
-def _squashed(varied: list[tuple[int, Array]]) -> Step:
-    centres, spreads = [], []
-    for _, values in varied:
-        low, middle, high = _at(values, [0.16, 0.5, 0.84])
-        away = np.abs(values - middle)
-        centres.append(middle)
+def _squash(varied: dict[int, Array]) -> Squash:
+    medians, spreads = [], []
+    for values in varied.values():
+        low, median, high = _quantiles(values, [0.16, 0.5, 0.84])
+        distances = np.abs(values - median)
+        medians.append(median)
         # A column that is mostly one value is scaled by how far the other values lie from it.
-        spreads.append(max((high - low) / 2, np.median(away[away > 0]) / 2))
-    return Squash(indices([column for column, _ in varied]), floats(centres), 0.5 / floats(spreads))
+        spreads.append(max(high - low, np.median(distances[distances > 0])))
+    return Squash(indices(list(varied)), floats(medians), 1 / floats(spreads))
 
 
-def _ramps(varied: list[tuple[int, Array]], most: int) -> Step | None:
+def _ramps(varied: dict[int, Array], most: int) -> Ramps:
     """Pieces between quantiles, with values that are very common counted only in part."""
-    rich = [
-        (column, values)
-        for column, values in varied
+    graded = {
+        column: values
+        for column, values in varied.items()
         if ((values > values[0]) & (values < values[-1])).any()
-    ]
-    count = min(most, MOST_RAMPS // max(len(rich), 1))
-    pieces = []
-    for column, values in rich if count > 1 else ():
+    }
+    count = min(most, MAX_RAMPS // max(len(graded), 1))
+    pieces: list[Array] = [np.empty((4, 0))]
+    for column, values in graded.items() if count > 1 else ():
         distinct, counts = np.unique(values, return_counts=True)
         mass = np.minimum(counts, len(values) / count).cumsum()
         places = mass.searchsorted(np.linspace(0, mass[-1], count + 1)).clip(max=len(mass) - 1)
         edges = distinct if len(distinct) <= count + 1 else distinct[np.unique(places)]
-        fills = np.clip((_at(values, [0.5]) - edges[:-1]) / np.diff(edges), 0, 1)
-        pieces.append([np.full(len(fills), column), edges[:-1], 1 / np.diff(edges), fills])
-    if not pieces:
-        return None
+        starts, widths = edges[:-1], np.diff(edges)
+        fills = np.clip((_quantiles(values, [0.5]) - starts) / widths, 0, 1)
+        pieces.append(np.array([np.full(len(starts), column), starts, 1 / widths, fills]))
     columns, starts, slopes, fills = np.concatenate(pieces, axis=1)
     return Ramps(indices(columns), floats(starts), floats(slopes), floats(fills))
 
