@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,8 @@ def test_a_member_learns_from_mixed_columns_and_has_an_array_form(name, classes,
     y = pd.qcut(y, classes, labels=False) if classes else y
     blend = BlendClassifier if classes else BlendRegressor
     model = blend([name], "mean", cv=0.25, refit=False).fit(X, y)
-    model.save(tmp_path / "m.blend")
+    with pytest.warns(match="holds training rows") if name in ("svm", "knn") else nullcontext():
+        model.save(tmp_path / "m.blend")
     rows, loaded = X.iloc[model.held_out_.rows], load(tmp_path / "m.blend")
     predictions = loaded.predict_proba(rows) if classes else loaded.predict(rows)
     # The stored member is the one that was judged, give or take a stopping round.

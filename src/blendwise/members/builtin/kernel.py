@@ -5,7 +5,6 @@ recursive feature machine (Radhakrishnan and others, 2024). The model is a sum o
 centres that each average several rows (Nyström's method). One solve serves all classes.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +18,6 @@ from ...runtime.arrays import Array, floats
 from ...runtime.dense import KernelMachine
 from ...runtime.steps import Affine, Linear, Step, average, chain
 from ...table.values.levels import MIN_ROWS
-from ...task.losses import Loss
 from ..base import Data, Fit, Learner, Work
 from .inputs import SharedInputs, SplitModel, dense_inputs, high_cardinality
 from .preprocessing import whitening
@@ -27,11 +25,31 @@ from .stopping import Stopper
 
 CUSP_OFFSET = 1e-4
 PASSES = 4
+# The rows are divided into groups this many times, and each group gives a centre.
+GROUPINGS = 2
+UNEXPLAINED_NOISE = 0.03
 PILOT_ROWS, GRADIENT_ROWS = 1500, 600
 MAX_DIRECTIONS, MAX_GRADIENT_OUTPUTS = 64, 8
 
 # The projection of a row, and the step from there to a prediction.
 type Machine = tuple[Linear, Step]
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Centred training rows and targets. A *stretch* is a matrix that `X` is multiplied by."""
+
+    X: Array
+    targets: Array
+    weights: Array
+
+    def take(self, rows: Array) -> _Rows:
+        return _Rows(self.X[rows], self.targets[rows], self.weights[rows])
+
+    def normalised(self, stretch: Array) -> Array:
+        """The same stretch, scaled so that the usual distance between rows is 1."""
+        usual_distance = np.sqrt(2 * np.square(self.X @ stretch).sum(axis=1).mean()) or 1
+        return (stretch / usual_distance).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -66,68 +84,63 @@ class KernelRidge(Learner):
         return 0.01 + 5e-8 * min(rows, self.max_rows) ** 2
 
     def fit(self, work: Work) -> Fit:
-        loss = work.data.loss(work.split.train).least_squares
+        data, rng = work.data, np.random.default_rng(work.seed)
+        loss = data.loss(work.split.train).least_squares
         inputs = dense_inputs(work, crosses=high_cardinality(work))
-        stretch = self._pilot_stretch(work, loss, inputs.train)
-        chosen = np.random.default_rng(work.seed).permutation(len(inputs.train))[: self.max_rows]
-        passes = self._passes(work, loss, inputs.train, chosen, stretch)
+        mean_row = inputs.train.mean(axis=0)
+        targets, weights = loss.targets(data.y[work.split.train]), data.shares_of(work.split.train)
+        mean_target = np.average(targets, axis=0, weights=weights)
+        rows = _Rows(inputs.train - mean_row, (targets - mean_target).astype(np.float32), weights)
+        unscale = Affine(
+            np.full(len(mean_target), loss.scale), mean_target * loss.scale + loss.shift
+        )
+
+        stretch = self._pilot_stretch(work, rows)
+        rows = rows.take(rng.permutation(len(targets))[: self.max_rows])
+        stretches = islice(self._stretches(rows), PASSES) if stretch is None else [stretch]
         stopper = Stopper[Machine](work, loss, patience=1, tolerance=0.003)
-        for machine in islice(passes, PASSES if stretch is None else 1):
+        for stretch in stretches:
+            projection = Linear(floats(stretch), floats(-mean_row @ stretch))
+            machine = projection, chain(self._on_centres(rows, stretch, rng), unscale)
             if not stopper.goes_on(partial(chain(*machine), floats(inputs.held_out)), machine):
                 break
         return stopper.result(SplitModel(stopper.model, inputs.names, loss))
 
-    def _pilot_stretch(self, work: Work, loss: Loss, X: Array) -> Array | None:
+    def _pilot_stretch(self, work: Work, rows: _Rows) -> Array | None:
         """A solve's cost grows with the cube of the rows, so many learn their distance on a few."""
-        data, rows, rng = work.data, work.split.train, np.random.default_rng(work.seed)
-        folds = data.layout.take(rows).cross_fits(count=4, seed=work.seed)
-        if len(rows) < 1.4 * PILOT_ROWS or not folds:
+        folds = work.data.layout.take(work.split.train).cross_fits(count=4, seed=work.seed)
+        if len(rows.X) < 1.4 * PILOT_ROWS or not folds:
             return None
-        fitted, judged = (rng.permutation(side)[:PILOT_ROWS] for side in folds[-1])
-        y, weights = data.y[rows[judged]], data.shares_of(rows[judged])
-        least_error, best = np.inf, None
-        for projection, rest in islice(self._passes(work, loss, X, fitted, None), PASSES):
-            error = float(weights @ loss.stopping_losses(y, rest(projection(X[judged]))))
-            if error > 1.005 * least_error:
+        rng = np.random.default_rng(work.seed)
+        fitted, judged = (rows.take(rng.permutation(side)[:PILOT_ROWS]) for side in folds[-1])
+        stretch = best = self._first_stretch(fitted)
+        least_error = np.inf
+        for _ in range(PASSES):
+            machine = self._on_rows(fitted, stretch)
+            errors = np.square(machine(judged.X @ stretch) - judged.targets).sum(axis=1)
+            if judged.weights @ errors > 1.005 * least_error:
                 break
-            least_error, best = min(error, least_error), projection.weights.astype(np.float32)
+            least_error, best = min(judged.weights @ errors, least_error), stretch
+            stretch = self._next_stretch(fitted, stretch, machine)
         return best
 
-    def _passes(
-        self, work: Work, loss: Loss, X: Array, chosen: Array, stretch: Array | None
-    ) -> Iterator[Machine]:
-        """Models of the `chosen` training rows, each with a distance learned from the last."""
-        rows, rng = work.split.train[chosen], np.random.default_rng(work.seed)
-        targets, weights = loss.targets(work.data.y[rows]), work.data.shares_of(rows)
-        mean_target = np.average(targets, axis=0, weights=weights)
-        unscale = Affine(
-            np.full(len(mean_target), loss.scale), mean_target * loss.scale + loss.shift
-        )
-        mean_row = X[chosen].mean(axis=0)
-        X = X[chosen] - mean_row
-        stretch = whitening(X, self.whiten) if stretch is None else stretch
-        stretch = np.eye(X.shape[1], dtype=np.float32) if stretch is None else stretch
+    def _stretches(self, rows: _Rows) -> Iterator[Array]:
+        stretch = self._first_stretch(rows)
         while True:
-            points = X @ stretch
-            mean_distance = np.sqrt(2 * np.square(points).sum(axis=1).mean()) or 1
-            stretch, points = stretch / mean_distance, points / mean_distance
-            centres = floats(_centres(points, rng))
-            machine = KernelMachine(
-                centres.T, np.empty(0), self.kernel, 1 / self.bandwidth, CUSP_OFFSET
-            )
-            similarities = machine.similarities(floats(points))
-            penalty = self.ridge * machine.similarities(centres)
-            solution = _solve(similarities, penalty, targets - mean_target, weights)
-            machine = replace(machine, points=floats(centres.T), weights=floats(solution))
-            projection = Linear(floats(stretch), floats(-mean_row @ stretch))
-            yield projection, chain(machine, unscale)
-            stretch = self._next_stretch(stretch, points[:GRADIENT_ROWS], machine)
+            yield stretch
+            stretch = self._next_stretch(rows, stretch, self._on_rows(rows, stretch))
 
-    def _next_stretch(self, stretch: Array, points: Array, machine: KernelMachine) -> Array:
-        """A root of the mean outer product of the fit's gradients at some points."""
-        slopes, solution = machine.similarities(floats(points)), machine.weights
+    def _first_stretch(self, rows: _Rows) -> Array:
+        stretch = whitening(rows.X, self.whiten)
+        return rows.normalised(np.eye(rows.X.shape[1]) if stretch is None else stretch)
+
+    def _next_stretch(self, rows: _Rows, stretch: Array, machine: KernelMachine) -> Array:
+        """A root of the mean outer product of the machine's gradients at its first points."""
+        points, solution = machine.points.T[:GRADIENT_ROWS], machine.weights
+        slopes = machine.similarities(points)
         if self.kernel == "laplace":
             slopes /= 1e-6 - np.log(slopes + 1e-30)  # In proportion to the distances.
+        np.fill_diagonal(slopes, 0)
         if solution.shape[1] > MAX_GRADIENT_OUTPUTS:
             solution = (
                 solution @ np.linalg.eigh(solution.T @ solution)[1][:, -MAX_GRADIENT_OUTPUTS:]
@@ -141,7 +154,31 @@ class KernelRidge(Learner):
         values, vectors = np.linalg.eigh(outer)
         values = np.maximum(values / (values[-1] or 1), 0)
         kept = np.flatnonzero(values >= min(1e-5, values[-1]))[-MAX_DIRECTIONS:]
-        return (vectors[:, kept] * values[kept] ** self.power).astype(np.float32)
+        return rows.normalised(vectors[:, kept] * values[kept] ** self.power)
+
+    def _unfitted(self, points: Array) -> KernelMachine:
+        return KernelMachine(points.T, np.empty(0), self.kernel, 1 / self.bandwidth, CUSP_OFFSET)
+
+    def _on_rows(self, rows: _Rows, stretch: Array) -> KernelMachine:
+        """The exact solution. It holds the rows, so it serves only to learn the distance."""
+        points = rows.X @ stretch
+        machine = self._unfitted(points)
+        solution = _solve(machine.similarities(points), self.ridge / rows.weights, rows.targets)
+        return replace(machine, weights=solution)
+
+    def _on_centres(self, rows: _Rows, stretch: Array, rng: np.random.Generator) -> KernelMachine:
+        points = rows.X @ stretch
+        centres = np.vstack([_neighbour_means(rng.permutation(points)) for _ in range(GROUPINGS)])
+        machine = self._unfitted(floats(centres))
+        similarities = machine.similarities(floats(points))
+        # What the nearest centre cannot say of a row counts as noise, as in FITC.
+        noise = self.ridge / rows.weights + UNEXPLAINED_NOISE * (1 - similarities.max(axis=1) ** 2)
+        roots = np.sqrt(noise)[:, None]
+        similarities /= roots
+        normal = similarities.T @ similarities + machine.similarities(floats(centres))
+        # Centres that coincide would make the equations singular.
+        solution = _solve(normal, 1e-12 * normal.trace(), similarities.T @ (rows.targets / roots))
+        return replace(machine, points=floats(centres.T), weights=floats(solution))
 
     def assemble(self, data: Data, models: Sequence[SplitModel[Machine]], rows: Array) -> Step:
         shared, steps = SharedInputs(data, models, rows), []
@@ -150,19 +187,6 @@ class KernelRidge(Learner):
             weights = shared.widened(model, projection.weights)
             steps.append(chain(replace(projection, weights=weights), rest))
         return chain(shared.step, average(*steps))
-
-
-def _centres(points: Array, rng: np.random.Generator) -> Array:
-    g, j, size = os.environ.get("KC", "2,0,1").split(",")
-    out = [_neighbour_means(points[rng.permutation(len(points))]) for _ in range(int(g))]
-    base = out[0]
-    if int(j):
-        d = (points**2).sum(1)[:, None] - 2 * points @ base.T + (base**2).sum(1)
-        res = points - base[d.argmin(1)]
-        for _ in range(int(j)):
-            noise = rng.standard_normal((len(base), len(res)), np.float32) @ res / len(res) ** 0.5
-            out.append(base + float(size) * noise)
-    return np.vstack(out)
 
 
 def _neighbour_means(points: Array) -> Array:
@@ -181,12 +205,12 @@ def _neighbour_means(points: Array) -> Array:
     return points[np.array(groups)].mean(axis=1)
 
 
-def _solve(similarities: Array, penalty: Array, targets: Array, weights: Array) -> Array:
-    """Weighted least squares with a quadratic penalty."""
-    roots = np.sqrt(weights)[:, None]
-    similarities *= roots
-    normal = similarities.T @ similarities + penalty
-    # Centres that coincide make the equations singular.
-    normal.flat[:: len(normal) + 1] += 1e-12 * normal.trace()
-    factor = cho_factor(normal.T, lower=True, overwrite_a=True, check_finite=False)
-    return cho_solve(factor, similarities.T @ (targets * roots), check_finite=False)
+def _solve(matrix: Array, ridge: Array, targets: Array) -> Array:
+    diagonal = matrix.diagonal().copy()
+    try:
+        np.fill_diagonal(matrix, diagonal + ridge)
+        factor = cho_factor(matrix.T, lower=True, check_finite=False)
+    except np.linalg.LinAlgError:  # Rounding outweighed the ridge.
+        np.fill_diagonal(matrix, diagonal + np.maximum(30 * ridge, 0.1))
+        factor = cho_factor(matrix.T, lower=True, check_finite=False)
+    return cho_solve(factor, targets, check_finite=False)
