@@ -29,18 +29,18 @@ SETUP = """
 from blendwise.runtime.columns import Column
 from blendwise.table.formats.opening import open_source
 from blendwise.table.formats.options import ReadOptions
-from blendwise.table.values.batches import Pieces
-from blendwise.table.values.reading import read_table
+from blendwise.table.values.batches import Batches
+from blendwise.table.values.reading import read_source
 
 kinds = {f"{prefix}{i}": "number" for prefix in "xn" for i in range(4)}
 kinds |= {"city": "text", "plan": "text", "joined": "date"}
 columns = {name: Column(name, kind) for name, kind in kinds.items()}
 """
-PIECES = (SETUP, "for piece in Pieces(open_source(path, ReadOptions()), columns, {}, ['id']): pass")
+PIECES = (SETUP, "for piece in Batches(open_source(path, ReadOptions()), columns, {}, ['id']): pass")
 CASES = {
     "pandas": ("csv", "import pandas", "pandas.read_csv(path)"),
     "pandas-dates": ("csv", "import pandas", "pandas.read_csv(path, parse_dates=['joined'])"),
-    "table": ("csv", SETUP, "read_table(open_source(path, ReadOptions()))"),
+    "table": ("csv", SETUP, "read_source(open_source(path, ReadOptions()))"),
     "pieces": ("csv", *PIECES),
     "parquet-pieces": ("parquet", *PIECES),
     "jsonl-pieces": ("jsonl", *PIECES),

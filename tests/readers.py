@@ -3,15 +3,21 @@
 from blendwise.runtime.columns import Column
 from blendwise.table.formats.opening import open_source
 from blendwise.table.formats.options import ReadOptions
-from blendwise.table.values import batches as pieces
-from blendwise.table.values import reading
+from blendwise.table.values.batches import Batches, open_new_rows
+from blendwise.table.values.infer import infer_schema
+from blendwise.table.values.reading import read_source
 
 
 def read_table(path, options=None, as_text=()):
-    return reading.read_table(open_source(path, options or ReadOptions()), as_text)
+    source = open_source(path, options or ReadOptions())
+    return read_source(source, {source.find(name): "text" for name in as_text})
 
 
-def read_pieces(path, options, kinds, formats=None, keep=()):
-    source = pieces.open_new_rows(path, options or ReadOptions(), formats or {})
-    columns = {name: Column(name, kind) for name, kind in kinds.items()}
-    return pieces.Pieces(source, columns, formats or {}, keep)
+def read_batches(path, options, kinds, training=None, keep=()):
+    """New rows as `kinds`, in the formats of the `training` table if there is one."""
+    conventions = training.conventions if training else {}
+    known = infer_schema(training.frame, file=training, quiet=True).columns if training else ()
+    formats = {column.name: {"format": column.format} for column in known}
+    columns = {name: Column(name, kind, **formats.get(name, {})) for name, kind in kinds.items()}
+    source = open_new_rows(path, options or ReadOptions(), conventions)
+    return Batches(source, columns, conventions, keep)

@@ -9,9 +9,17 @@ if TYPE_CHECKING:
     from .estimators.compare import compare
     from .estimators.regressor import BlendRegressor
     from .runtime.file import load
+    from .table.values.reading import read_table
 
 __version__ = "0.1.0"
-__all__ = ["BlendClassifier", "BlendRegressor", "blend_predictions", "compare", "load"]
+__all__ = [
+    "BlendClassifier",
+    "BlendRegressor",
+    "blend_predictions",
+    "compare",
+    "load",
+    "read_table",
+]
 
 # Names are imported on first use, so that a service that calls `load` never imports scikit-learn.
 _HOMES = {
@@ -20,6 +28,7 @@ _HOMES = {
     "blend_predictions": ".combine.predictions",
     "compare": ".estimators.compare",
     "load": ".runtime.file",
+    "read_table": ".table.values.reading",
 }
 
 

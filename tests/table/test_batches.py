@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from datetime import datetime
@@ -7,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from readers import read_pieces, read_table
+from readers import read_batches, read_table
 
 from blendwise.table.formats import delimited, parquet
 from blendwise.table.formats import json_lines as records
@@ -15,33 +14,33 @@ from blendwise.table.formats.options import ReadOptions
 from blendwise.table.formats.writing import write_table
 
 
-def rows(pieces):
-    return [row for piece in pieces for row in piece.frame.rows()]
+def rows(batches):
+    return [row for batch in batches for row in batch.frame.rows()]
 
 
 def test_columns_come_under_the_models_names_and_types(save):
     path = save("Ref,CODE , Age,other\n 007,1,TRUE,x\n8.0,02, false,y\n9,?,3,z\n")
-    (piece,) = read_pieces(path, None, {"age": "number", "code": "text"}, keep=["ref"])
-    assert piece.frame.to_dict(as_series=False) == {"age": [1, 0, 3], "code": ["1", "02", None]}
-    assert piece.kept["Ref"].to_list() == [" 007", "8.0", "9"]
+    (batch,) = read_batches(path, None, {"age": "number", "code": "text"}, keep=["ref"])
+    assert batch.frame.to_dict(as_series=False) == {"age": [1, 0, 3], "code": ["1", "02", None]}
+    assert batch.kept["Ref"].to_list() == [" 007", "8.0", "9"]
 
 
 def test_an_absent_column_is_named(save):
     kinds = {"age": "number", "income": "number", "city": "text"}
     message = r'Column "age" is missing from .*new.csv. The model needs: age, income, city\.'
     with pytest.raises(ValueError, match=message):
-        read_pieces(save("income,city\n1,Rome\n", "new.csv"), None, kinds)
+        read_batches(save("income,city\n1,Rome\n", "new.csv"), None, kinds)
 
 
 def test_unparsed_values_are_counted_and_keep_their_rows(save):
     path = save("a,d\n1,2024-01-02\nold,soon\n,\nold,n/a\n3 million,-\n")
-    pieces = read_pieces(path, None, {"a": "number", "d": "date"})
-    assert rows(pieces) == [(1, datetime(2024, 1, 2))] + [(None, None)] * 4
-    assert [(u.count, u.examples) for u in pieces.unparsed.values()] == [
+    batches = read_batches(path, None, {"a": "number", "d": "date"})
+    assert rows(batches) == [(1, datetime(2024, 1, 2))] + [(None, None)] * 4
+    assert [(u.count, u.examples) for u in batches.unparsed.values()] == [
         (3, ["old", "3 million"]),
         (1, ["soon"]),
     ]
-    assert "line 3" in str(pieces.unparsed["a"])
+    assert "line 3" in str(batches.unparsed["a"])
 
 
 @pytest.mark.parametrize(
@@ -50,7 +49,7 @@ def test_unparsed_values_are_counted_and_keep_their_rows(save):
         ("k;v\na;1.234,5", "k;v\na;1.234", "number", 1234),
         ("k;v\na;1.234,5", "k,v\na,1.234", "number", 1.234),
         ("k,v\na,1.5", "k;v\na;1,5", "number", 1.5),
-        ("k,v\na,0.5", "k,v\na,12.5%", "number", 0.125),
+        ("k,v\na,0.5\nb,0.2", "k,v\na,12.5%", "number", 0.125),
         ("k,v\na,50.5", "k,v\na,12.5%", "number", 12.5),
         ("k,v\na,$5", "k,v\na,€5", "number", None),
         ("k,v\na,31/01/2024", "k,v\na,01/02/2024", "date", datetime(2024, 2, 1)),
@@ -62,51 +61,51 @@ def test_unparsed_values_are_counted_and_keep_their_rows(save):
     ],
 )
 def test_training_settles_only_what_the_new_file_leaves_open(training, new, kind, expected, save):
-    formats = json.loads(json.dumps(read_table(save(training)).formats))
-    assert rows(read_pieces(save(new), None, {"v": kind}, formats)) == [(expected,)]
+    training = read_table(save(training))
+    assert rows(read_batches(save(new), None, {"v": kind}, training)) == [(expected,)]
 
 
 def test_trainings_options_carry_over(save):
     options = ReadOptions(na=["unknown"], date_format="%d%m%Y")
-    formats = read_table(save("a,d\nunknown,31012024\n1,01012024\n"), options).formats
-    pieces = read_pieces(
-        save("a,d\nunknown,01022024\n"), None, {"a": "number", "d": "date"}, formats
+    training = read_table(save("a,d\nunknown,31012024\n1,01012024\n"), options)
+    batches = read_batches(
+        save("a,d\nunknown,01022024\n"), None, {"a": "number", "d": "date"}, training
     )
-    assert rows(pieces) == [(None, datetime(2024, 2, 1))]
-    assert not pieces.unparsed
+    assert rows(batches) == [(None, datetime(2024, 2, 1))]
+    assert not batches.unparsed
 
 
 def test_what_neither_file_settles_is_an_error(save):
-    formats = read_table(save("k,v\na,2024-01-31\n")).formats
-    with pytest.raises(ValueError, match="--date-format"):
-        rows(read_pieces(save("k,v\na,01/02/2024\n"), None, {"v": "date"}, formats))
+    training = read_table(save("k,v\na,2024-01-31\n"))
+    with pytest.raises(ValueError, match="date_format="):
+        rows(read_batches(save("k,v\na,01/02/2024\n"), None, {"v": "date"}, training))
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
-def test_large_files_come_in_pieces(name, tmp_path, monkeypatch):
+def test_large_files_come_in_batches(name, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 5000)
     monkeypatch.setattr(parquet, "PIECE_CELLS", 1000)
     monkeypatch.setattr(records, "PIECE_CELLS", 1000)
     write_table(pl.DataFrame({"n": range(3000), "k": "x"}), tmp_path / name)
-    pieces = list(read_pieces(tmp_path / name, None, {"n": "number"}))
-    assert max(piece.frame.height for piece in pieces) <= 1200
-    assert rows(pieces) == [(n,) for n in range(3000)]
+    batches = list(read_batches(tmp_path / name, None, {"n": "number"}))
+    assert max(batch.frame.height for batch in batches) <= 1200
+    assert rows(batches) == [(n,) for n in range(3000)]
 
 
-def test_a_file_without_rows_gives_one_empty_piece(save):
-    (piece,) = read_pieces(save("a,d,t\n"), None, {"a": "number", "d": "date", "t": "text"})
-    assert piece.frame.dtypes == [pl.Float64, pl.Datetime("us"), pl.String]
-    assert piece.frame.is_empty()
+def test_a_file_without_rows_gives_one_empty_batch(save):
+    (batch,) = read_batches(save("a,d,t\n"), None, {"a": "number", "d": "date", "t": "text"})
+    assert batch.frame.dtypes == [pl.Float64, pl.Datetime("us"), pl.String]
+    assert batch.frame.is_empty()
 
 
 def test_an_empty_line_is_a_row_in_a_file_of_one_column(save):
-    assert rows(read_pieces(save("a\n1\n\n2\n\n"), None, {"a": "number"})) == [(1,), (None,), (2,)]
+    assert rows(read_batches(save("a\n1\n\n2\n\n"), None, {"a": "number"})) == [(1,), (None,), (2,)]
 
 
 def test_a_plain_csv_file_loads_no_other_readers(save):
     script = (
         "import sys, readers; from blendwise.table.formats import writing;"
-        "list(readers.read_pieces(sys.argv[1], None, {'a': 'number', 'é': 'text'}));"
+        "list(readers.read_batches(sys.argv[1], None, {'a': 'number', 'é': 'text'}));"
         "print({'pandas', 'pyarrow', 'charset_normalizer', 'python_calamine', 'xlsxwriter'}"
         " & set(sys.modules))"
     )
@@ -130,6 +129,6 @@ def test_a_wide_file_reads_as_it_would_column_by_column(
     kinds = {f"v{i}": "number" for i in range(60)}
     lines = [kinds, *(np.resize(np.roll(cells, shift), 60) for shift in (0, 0, 0))]
     path = save("\n".join(map(separator.join, lines)))
-    together = rows(read_pieces(path, options, kinds))
+    together = rows(read_batches(path, options, kinds))
     monkeypatch.setattr("blendwise.table.values.batches._MANY_COLUMNS", 61)
-    assert together == rows(read_pieces(path, options, kinds))
+    assert together == rows(read_batches(path, options, kinds))

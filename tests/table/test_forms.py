@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from readers import read_pieces, read_table
+from readers import read_batches, read_table
 
 from blendwise.runtime.messages import on_command_line
 from blendwise.table.formats import delimited
@@ -105,8 +105,8 @@ def assert_reads_clean(path):
     table = read_table(path)
     assert_frame_equal(table.frame, CLEAN)
     expected = CLEAN.drop("city").cast({"age": pl.Float64})
-    for formats in (None, table.formats):
-        pieces = read_pieces(path, None, KINDS, formats)
+    for training in (None, table):
+        pieces = read_batches(path, None, KINDS, training)
         assert_frame_equal(pl.concat(piece.frame for piece in pieces), expected)
 
 
@@ -200,7 +200,7 @@ def test_any_cells_survive_any_block_size(rows, separator, block, save, monkeypa
     file = io.StringIO()
     numbered = [[number, *row] for number, row in enumerate(rows)]
     csv.writer(file, delimiter=separator).writerows([["n", "x", "y"], *numbered])
-    pieces = read_pieces(save(file.getvalue()), None, {"n": "number"}, keep=["x", "y"])
+    pieces = read_batches(save(file.getvalue()), None, {"n": "number"}, keep=["x", "y"])
     kept = pl.concat(piece.kept for piece in pieces).fill_null("")
     assert list(map(list, kept.rows())) == rows
 

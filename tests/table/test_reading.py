@@ -1,4 +1,5 @@
 import json
+import re
 import zipfile
 from datetime import datetime
 
@@ -6,6 +7,7 @@ import polars as pl
 import pytest
 from readers import read_table
 
+from blendwise.runtime.messages import on_command_line
 from blendwise.table.formats import delimited, limits
 from blendwise.table.formats.names import find_column
 from blendwise.table.formats.options import ReadOptions
@@ -18,8 +20,8 @@ def column(save):
     def column(values, separator=";", **options):
         lines = [f"{index}{separator}{value}" for index, value in enumerate(values)]
         table = read_table(save("\n".join([f"n{separator}v", *lines])), ReadOptions(**options))
-        json.dumps(table.formats)
-        return table.frame["v"].to_list(), " ".join(table.notes)
+        json.dumps(table.conventions)
+        return table.frame["v"].to_list(), " ".join(map(on_command_line, table.notes))
 
     return column
 
@@ -84,9 +86,9 @@ def test_values_and_their_notes(values, options, expected, note, column):
         ("a,b\nx,01/02/2024\n", r'"01/02/2024" in line 2 .*--date-format'),
         ("a,b\n" + "".join(f"x,{n}\n" for n in range(9)) + "\ny,many", r'line 12 .*--na "many"'),
         ("a,b\n" + "x,2024-01-05\n" * 5 + "y,2024-02-30\n", "line 7 .*not a date"),
-        ("39, Private, 77516\n50, State, 83311\n38, Private, 215646\n", "no_header=True"),
-        ("p,x,s\ne,x,s\np,b,y\n", "no_header=True"),
-        ("X1,X2,Y\nage,pay,kind\n1,2,a\n3,4,b\n5,6,a\n", "header_row=2"),
+        ("39, Private, 77516\n50, State, 83311\n38, Private, 215646\n", "--no-header"),
+        ("p,x,s\ne,x,s\np,b,y\n", "--no-header"),
+        ("X1,X2,Y\nage,pay,kind\n1,2,a\n3,4,b\n5,6,a\n", "--header-row 2"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* has 3 cells, but the header has 2"),
         ('a,b\n1,"x\n2,y\n', "Line 2 .*never closed"),
         ("a,b\n", "no rows"),
@@ -101,8 +103,9 @@ def test_values_and_their_notes(values, options, expected, note, column):
     ],
 )
 def test_messages_name_the_cause(content, message, save):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=r".") as raised:
         read_table(save(content))
+    assert re.search(message, on_command_line(raised.value))
 
 
 @pytest.mark.parametrize(

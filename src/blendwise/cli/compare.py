@@ -1,6 +1,7 @@
 """`blendwise compare`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from ..runtime.wording import counted
 from ..training.comparison import compare_methods
@@ -16,7 +17,11 @@ FITS = 4
 
 def run(args: Namespace) -> None:
     training = read_training_table(args)
-    settings = fit_settings(args, training.target)
+    # Each method infers a schema from its own rows, with the kinds that the whole file gave.
+    kinds = {
+        each.name: "ignore" if each.left_out else each.kind for each in training.schema.columns
+    }
+    settings = replace(fit_settings(args, training.target), columns=kinds)
     facts = announce(training, args.json)
     arguments = FitArguments(training.rows.X, training.target.y, **training.rows.extras)
     result = compare_methods(within_time_limit(settings, args, FITS), arguments, args.test_size)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ..runtime.metadata import TrainingFile
 from ..runtime.wording import counted
-from ..table.formats.names import find_column
 from ..table.formats.source import Source
 from ..task.target import task_for
 from ..training.evaluation import evaluate, new_rows
@@ -18,26 +17,28 @@ from .scored_rows import read_scored_rows
 
 def run(args: Namespace) -> None:
     model = open_model(args)
-    origin = TrainingFile(**model.notes.get("table", {}))
-    if not (args.target or origin.target):
+    trained_on = TrainingFile(**model.notes.get("table", {}))
+    if not (args.target or trained_on.target):
         raise ValueError(f"{args.model} does not know its target's name. Give it with --target.")
-    file = NewRows(args.table, read_options(args), model.schema, origin)
+    file = NewRows(args.table, read_options(args), model.schema, trained_on)
     task = task_for(model.classes_ if model.classes else None)
-    rows, pieces = read_scored_rows(file, model.schema, _roles(args, origin, file.source), task)
+    rows, batches = read_scored_rows(
+        file, model.schema, _roles(args, trained_on, file.source), task
+    )
     tested = new_rows(model, rows.X, rows.y, args.metric, **rows.extras)
     evaluation, count = evaluate(model, tested), len(tested.y)
     tell(rows.notes)
-    results = {"rows": count, **scores(evaluation), **problems(pieces), "notes": rows.notes}
+    results = {"rows": count, **scores(evaluation), **problems(batches), "notes": rows.notes}
     show(results, scores_text(evaluation, f"{counted(count, 'row')} of {args.table}"), args.json)
 
 
-def _roles(args: Namespace, origin: TrainingFile, source: Source) -> TrainingFile:
+def _roles(args: Namespace, trained_on: TrainingFile, source: Source) -> TrainingFile:
     def column(role: str) -> str | None:
         given = getattr(args, role)
-        return find_column(given, source.names, source.file) if given else getattr(origin, role)
+        return source.find(given) if given else getattr(trained_on, role)
 
     return replace(
-        origin,
+        trained_on,
         target=column("target"),
         group=column("group"),
         time=column("time"),

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..runtime.file import load
 from ..runtime.predictor import Predictor
-from ..table.formats.names import find_column, match_columns
 from ..table.formats.opening import check_input
 from ..table.formats.options import ReadOptions
 from ..table.formats.source import Source
@@ -39,5 +38,5 @@ def named_columns(given: Iterable[str], source: Source) -> list[str]:
     """The columns that a repeated option names. "a,b" is two, unless a column has that name."""
     names: list[str] = []
     for text in given:
-        names += [text] if match_columns([text], source.names, source.file) else text.split(",")
-    return list(dict.fromkeys(find_column(name, source.names, source.file) for name in names))
+        names += [text] if source.match([text]) else text.split(",")
+    return list(dict.fromkeys(map(source.find, names)))

@@ -59,7 +59,8 @@ def labelled_rows(
 
 def plain(frame: pl.DataFrame, name: str) -> pl.Series:
     """A column without its name, which polars could take for a pattern."""
-    return frame[name].alias("")
+    values = frame[name].alias("")
+    return values.cast(pl.String) if values.dtype == pl.Categorical else values
 
 
 def _extra(frame: pl.DataFrame, name: str, option: str, positions: Array, file: str) -> Array:

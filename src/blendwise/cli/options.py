@@ -75,6 +75,9 @@ def add_roles(parser: ArgumentParser, for_learning: bool) -> Any:
     if for_learning:
         add("--id", metavar="COL", help="names each row, and is not learned from")
         add_columns(group, "--categorical", "read as categories, even if it holds numbers")
+        add_columns(group, "--text", "learn from its words")
+        add_columns(group, "--number", "read as numbers, and anything else in it as missing")
+        add_columns(group, "--date", "read as dates, and anything else in it as missing")
     return group
 
 

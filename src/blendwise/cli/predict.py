@@ -18,34 +18,34 @@ def run(args: Namespace) -> None:
     model = open_model(args)
     if args.interval and model.intervals is None:
         raise ValueError(f"--interval is for regression, and {args.model} predicts classes.")
-    origin = TrainingFile(**model.notes.get("table", {}))
-    rows = NewRows(args.table, read_options(args), model.schema, origin)
-    id_column = rows.find(origin.id or id_like(model.schema))
+    trained_on = TrainingFile(**model.notes.get("table", {}))
+    rows = NewRows(args.table, read_options(args), model.schema, trained_on)
+    id_column = rows.find(trained_on.id or id_like(model.schema))
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
-    pieces = rows.read({}, keep)
+    batches = rows.read({}, keep)
     tables = (
         prediction_table(
-            piece.kept.get_columns(), _predicted(model, piece.frame, origin, args.interval)
+            batch.kept.get_columns(), _predicted(model, batch.frame, trained_on, args.interval)
         )
-        for piece in pieces
+        for batch in batches
     )
     height = write_table(tables, args.out, print_json=args.json)
-    tell(pieces.notes)
+    tell(batches.notes)
     if args.out and args.json:
-        results = {"out": args.out, "rows": height, **problems(pieces), "notes": pieces.notes}
+        results = {"out": args.out, "rows": height, **problems(batches), "notes": batches.notes}
         show(results, "", as_json=True)
     elif args.out:
         aside(f"Wrote {counted(height, 'row')} to {args.out}.")
 
 
 def _predicted(
-    model: Predictor, X: Any, origin: TrainingFile, coverage: float | None
+    model: Predictor, X: Any, trained_on: TrainingFile, coverage: float | None
 ) -> dict[str, Any]:
     blend = model.blend(X)
     predicted = model.decide(blend)
     if model.classes:
         chances = probabilities(blend) if model.gives == "probabilities" else None
-        return class_columns(predicted, chances, model.classes, origin.labels)
+        return class_columns(predicted, chances, model.classes, trained_on.labels)
     if not (coverage and model.intervals):
         return {"prediction": predicted}
     lower, upper = model.intervals.around(predicted, coverage).T

@@ -8,11 +8,10 @@ from ..runtime.columns import Column
 from ..runtime.metadata import TrainingFile
 from ..runtime.schema import Schema
 from ..runtime.wording import quoted
-from ..table.formats.names import find_column
 from ..table.formats.source import Source
-from ..table.values.batches import Pieces
+from ..table.values.batches import Batches
+from ..table.values.cells import as_text
 from ..table.values.numerals import read_numerals
-from ..table.values.stored import as_text
 from ..task.target import Task
 from .labelled import Labelled, labelled_rows, plain
 from .new_rows import NewRows
@@ -20,11 +19,11 @@ from .new_rows import NewRows
 
 def read_scored_rows(
     rows: NewRows, schema: Schema, roles: TrainingFile, task: Task
-) -> tuple[Labelled, Pieces]:
+) -> tuple[Labelled, Batches]:
     """A weight, group or time column that only the training file had is done without."""
     source = rows.source
-    target = find_column(roles.target or "", source.names, source.file)
-    features = {its: name for name, its in rows.spellings(schema).items()} if schema.named else {}
+    target = source.find(roles.target or "")
+    features = {its: name for name, its in source.match(schema).items()} if schema.named else {}
     if target in features:
         raise ValueError(f"Column {quoted(target)} is one of the model's inputs, not its target.")
     found = {}
@@ -42,15 +41,15 @@ def read_scored_rows(
         Column(found["time"], _kind_of_time(source, rows.find(roles.time))),
         _target_column(target, task),
     ]
-    pieces = rows.read({each.name: schema.get(each.name, each) for each in columns if each.name})
-    frame = pl.concat(piece.frame for piece in pieces)
+    batches = rows.read({each.name: schema.get(each.name, each) for each in columns if each.name})
+    frame = pl.concat(batch.frame for batch in batches)
     roles = TrainingFile(target, None, found["group"], found["time"], found["weight"])
     scored = labelled_rows(frame, rows.features, roles, source.file)
     try:
         y = task.labels(task.encode(scored.y))
     except ValueError as error:
         raise ValueError(f"Column {quoted(target)} of {source.file}: {error}") from None
-    return replace(scored, y=y, notes=[*pieces.notes, *scored.notes]), pieces
+    return replace(scored, y=y, notes=[*batches.notes, *scored.notes]), batches
 
 
 def _target_column(name: str, task: Task) -> Column:
@@ -62,8 +61,8 @@ def _target_column(name: str, task: Task) -> Column:
 
 def _kind_of_time(source: Source, name: str | None) -> str:
     """The model knows a time column's type only if it learned from that column."""
-    first = next(source.pieces([name]), None) if name else None
+    first = next(source.batches([name]), None) if name else None
     if not name or first is None:
         return "number"
     numerals = read_numerals(as_text(plain(first, name)), ())
-    return "number" if numerals.digits.count() >= numerals.strays.sum() else "date"
+    return "number" if numerals.found.count() >= numerals.strays.sum() else "date"

@@ -1,23 +1,24 @@
 """Say what was made of a training table, before any time is spent on it."""
 
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from ..runtime.columns import Column
+from ..runtime.messages import on_command_line
+from ..runtime.schema import listing
 from ..runtime.wording import counted, listed, quoted
+from ..table.values.infer import left_out_notes
 from .console import aside
 from .target import Target
 from .training_table import TrainingTable
 
-KINDS = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
-MOST_NAMES = 200
 MOST_CLASSES = 12
 
 
 def announce(training: TrainingTable, as_json: bool) -> dict[str, Any]:
     """Print it, beside the results unless those are JSON, and give the same as data."""
     facts = _facts(training)
-    text = "\n".join([*_lines(facts, training.target), ""])
+    text = "\n".join([*_lines(facts, training), ""])
     if as_json:
         aside(text)
     else:
@@ -33,6 +34,7 @@ def _facts(training: TrainingTable) -> dict[str, Any]:
     table, rows, origin = training.columns.table, training.rows, training.origin
     left_out = {column.name: column.left_out for column in training.schema.columns}
     left_out |= {name: f"named by {option}" for name, option in training.columns.set_aside.items()}
+    notes = [*table.notes, *rows.notes, *left_out_notes(training.schema)]
     return {
         "table": table.file,
         "rows": table.frame.height,
@@ -43,22 +45,22 @@ def _facts(training: TrainingTable) -> dict[str, Any]:
         "time": origin.time,
         "columns": {name: column.kind for name, column in training.schema.items()},
         "left_out": {name: why for name, why in left_out.items() if why and name != origin.target},
-        "notes": [*table.notes, *rows.notes],
+        "notes": list(map(on_command_line, notes)),
     }
 
 
-def _lines(facts: Mapping[str, Any], target: Target) -> list[str]:
+def _lines(facts: Mapping[str, Any], training: TrainingTable) -> list[str]:
+    target, set_aside = training.target, training.columns.set_aside
     lines = [
         f"Read {counted(facts['rows'], 'row')} from {facts['table']}.",
         f"Target: {quoted(facts['target'])}, {_values(target)}.",
         task_line(target),
+        str(training.schema),
     ]
-    for kind, title in KINDS.items():
-        if names := [name for name, its in facts["columns"].items() if its == kind]:
-            lines.append(_names(f"{title} ({len(names):,})", names))
-    for why in dict.fromkeys(facts["left_out"].values()):
-        names = [name for name, its in facts["left_out"].items() if its == why]
-        lines.append(_names(f"Left out ({why})", names))
+    for option in dict.fromkeys(set_aside.values()):
+        if option != "--target":
+            columns = [Column(name, "text") for name in set_aside if set_aside[name] == option]
+            lines.append(listing(f"Left out (named by {option})", columns))
     if facts["time"]:
         lines.append(f"Splits run forward in {quoted(facts['time'])}.")
     return [*lines, *(f"Note: {note}" for note in facts["notes"])]
@@ -70,13 +72,3 @@ def _values(target: Target) -> str:
     sizes = zip(target.classes, target.sizes, strict=True)
     each = listed((f"{quoted(label)} ({size:,})" for label, size in sizes), MOST_CLASSES)
     return f"with {len(target.classes):,} classes: {each}"
-
-
-def _names(title: str, names: Sequence[str]) -> str:
-    """Lines break between names only, so that each can be searched for and copied."""
-    whole = (quoted(name).replace(" ", "\0") for name in names)
-    text = f"{title}: {listed(whole, MOST_NAMES)}"
-    lines = textwrap.fill(
-        text, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
-    return lines.replace("\0", " ")

@@ -9,7 +9,7 @@ import polars as pl
 
 from ..runtime.arrays import Array
 from ..runtime.wording import counted, quoted
-from ..table.values.missing import stripped
+from ..table.values.cells import stripped
 from ..table.values.reading import Table
 from ..task.target import Regression, Task, classification, guess_kind
 from .labelled import plain

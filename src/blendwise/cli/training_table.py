@@ -5,18 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from shlex import quote
 
-import polars as pl
-
+from ..runtime.columns import KINDS
 from ..runtime.metadata import TrainingFile
 from ..runtime.schema import Schema
 from ..runtime.wording import quoted
-from ..table.formats.names import find_column
 from ..table.formats.opening import open_source
 from ..table.formats.source import Source
+from ..table.values.cells import KIND_OPTIONS
 from ..table.values.infer import infer_schema
-from ..table.values.reading import Table, read_table
+from ..table.values.reading import Table, read_source
 from .files import named_columns, read_options
-from .labelled import Labelled, labelled_rows, plain
+from .labelled import Labelled, labelled_rows
 from .target import Target, read_target
 
 ROLES = ("target", "id", "group", "time", "weight")
@@ -29,7 +28,7 @@ class Columns:
     table: Table
     origin: TrainingFile
     set_aside: dict[str, str]
-    categorical: list[str]
+    declared: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +39,11 @@ class TrainingTable:
 
     @cached_property
     def schema(self) -> Schema:
-        """As the estimator will find it, which is without the rows of zero weight."""
-        weights = self.rows.extras.get("sample_weight")
-        return infer_schema(self.rows.X if weights is None else self.rows.X.filter(weights != 0))
+        """Of the rows that are learned from, which are not those of zero weight."""
+        X, weights = self.rows.X, self.rows.extras.get("sample_weight")
+        X = X if weights is None else X.filter(weights != 0)
+        declared = {name: kind for name, kind in self.columns.declared.items() if name in X}
+        return infer_schema(X, columns=declared, file=self.columns.table, quiet=True)
 
     @property
     def origin(self) -> TrainingFile:
@@ -53,15 +54,15 @@ class TrainingTable:
 def read_columns(path: str, args: Namespace) -> Columns:
     source = open_source(path, read_options(args))
     given = {role: name for role in ROLES if (name := getattr(args, role)) is not None}
-    roles = {role: find_column(name, source.names, source.file) for role, name in given.items()}
+    roles = {role: source.find(name) for role, name in given.items()}
     set_aside = _set_aside(roles, named_columns(args.drop, source))
-    categorical = named_columns(args.categorical, source)
+    declared = _declared(args, source)
     # IDs and groups keep their digits as text, and a dropped column may hold anything at all.
     measured = {roles.get(role) for role in ("target", "time", "weight")}
-    texts = [*categorical, *(name for name in set_aside if name not in measured)]
-    table = read_table(source, texts)
+    texts = {name: "text" for name in set_aside if name not in measured}
+    table = read_source(source, texts | declared)
     found = {role: table.find(name) for role, name in roles.items()}
-    return Columns(table, _origin(found, table, source, args), set_aside, categorical)
+    return Columns(table, _origin(found, table, source, args), set_aside, declared)
 
 
 def read_training_table(args: Namespace) -> TrainingTable:
@@ -71,14 +72,20 @@ def read_training_table(args: Namespace) -> TrainingTable:
     features = [each for each in table.frame.columns if each not in columns.set_aside]
     if not features:
         raise ValueError(f"{table.file} has no column to learn {quoted(name)} from.")
-    declared = [
-        plain(table.frame, each).cast(pl.Categorical).alias(each)
-        for each in features
-        if each in columns.categorical
-    ]
-    frame = table.frame.with_columns(declared) if declared else table.frame
-    rows = labelled_rows(frame, features, columns.origin, table.file)
+    rows = labelled_rows(table.frame, features, columns.origin, table.file)
     return TrainingTable(columns, rows, read_target(table, name, rows.y, rows.positions, args.task))
+
+
+def _declared(args: Namespace, source: Source) -> dict[str, str]:
+    """The kind of each column that an option gives one."""
+    declared: dict[str, str] = {}
+    for kind in KINDS:
+        for name in named_columns(getattr(args, KIND_OPTIONS[kind].removeprefix("--")), source):
+            if name in declared:
+                both = f"{KIND_OPTIONS[declared[name]]} and {KIND_OPTIONS[kind]}"
+                raise ValueError(f"{both} both name column {quoted(name)}. Choose one.")
+            declared[name] = kind
+    return declared
 
 
 def _set_aside(roles: dict[str, str], dropped: list[str]) -> dict[str, str]:
@@ -101,7 +108,7 @@ def _origin(roles: dict[str, str], table: Table, source: Source, args: Namespace
         group=roles.get("group"),
         time=roles.get("time"),
         weight=roles.get("weight"),
-        formats=table.formats,
+        formats=table.conventions,
         layout=" ".join(layout),
         unnamed_columns=len(source.names) if args.no_header else 0,
     )

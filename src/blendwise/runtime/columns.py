@@ -3,16 +3,20 @@
 import datetime
 import math
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array, require
+from .parsing import MISSING_IN_TEXT, PADDING, Format, plain_letters, tidied
 
-MISSING_WORDS = frozenset(["", "na", "n/a", "nan", "nat", "null", "none", "<na>"])
+KINDS = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
 DATE_PARTS = 5
+IGNORED = "it is to be ignored"
 ID_LIKE = "it looks like an ID"
 # A category that training never saw is a NaN with bits of its own. It is a gap to every step
 # but one that stands for a user's encoder, which may treat the two differently.
@@ -20,6 +24,13 @@ UNSEEN_BITS = np.uint64(0x7FF8_0000_0000_0001)
 UNSEEN = float(UNSEEN_BITS.view(np.float64))
 # Chinese and Japanese are written without spaces, so each of their characters is a word.
 WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+UNREADABLE = (TypeError, ValueError, OverflowError)
+MILLISECONDS_A_DAY = 86_400_000
+_MILLISECOND = datetime.timedelta(milliseconds=1)
+_EPOCH = datetime.datetime(1970, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
+_NO_FORMAT = Format()
+_PLAIN_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 def is_missing(value: Any) -> bool:
@@ -44,35 +55,39 @@ def folded(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(text.split()).casefold())
 
 
-def to_number(value: Any) -> float:
+def to_number(value: Any, format: Format = _NO_FORMAT) -> float:
+    """A number as it is, a duration in seconds, or the number that text stands for."""
     try:
         return float(value)
     except TypeError, ValueError:
+        if isinstance(value, str):
+            return _parse_number(value, format)
         if isinstance(value, datetime.timedelta):
             return value.total_seconds()
-        if isinstance(value, str):
-            word = value.strip().lower()
-            if word in ("true", "false"):
-                return float(word == "true")
-            if word in MISSING_WORDS:
-                return math.nan
-        elif is_missing(value):
+        if is_missing(value):
             return math.nan
         raise
 
 
-def to_days(value: Any) -> float:
+def _parse_number(text: str, format: Format) -> float:
+    text = text.strip(PADDING)
+    return math.nan if format.is_gap(text) else format.number(text)
+
+
+def to_days(value: Any, format: Format = _NO_FORMAT) -> float:
     """Days since 1970, in UTC where the value has a time zone."""
+    if format.date_format and isinstance(value, int | float | np.number):
+        value = spelling(value)
     if isinstance(value, str):
-        if value.strip().lower() in MISSING_WORDS:
-            return math.nan
-        value = datetime.datetime.fromisoformat(value.strip())
+        text = value.strip(PADDING)
+        value = None if format.is_gap(text) else format.date(text)
     if is_missing(value):
         return math.nan
     if not isinstance(value, datetime.date | np.datetime64):
         raise TypeError("expected a date")
-    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(value, datetime.datetime):
+        since = value - (_EPOCH if value.tzinfo is None else _EPOCH_IN_UTC)
+        return since // _MILLISECOND / MILLISECONDS_A_DAY
     return float(_days(np.datetime64(value, "ms")))
 
 
@@ -81,31 +96,37 @@ def _days(times: Any) -> Any:
 
 
 def words(value: Any) -> set[str]:
-    return set() if is_missing(value) else set(WORD.findall(str(value).casefold()))
+    return set() if is_missing(value) else set(WORD.findall(plain_letters(str(value)).casefold()))
 
 
 class _Codes(dict[Any, float]):
-    """Exact spellings first, then folded ones. Anything else is unseen."""
+    """A category's codes: by exact spelling first, then by a folded one. Any other is unseen."""
 
-    def __init__(self, levels: tuple[str, ...]) -> None:
+    def __init__(self, levels: tuple[str, ...], format: Format) -> None:
+        self.tidy = format.tidy
         self.loose: dict[str, float] = {}
+        if format.tidy:
+            self.update(dict.fromkeys((*MISSING_IN_TEXT, *format.missing), math.nan))
         for code, level in enumerate(levels):
             self[level] = float(code)
-            self.loose.setdefault(folded(level), float(code))
+            self.loose.setdefault(self._folded(level), float(code))
+
+    def _folded(self, text: str) -> str:
+        return folded(plain_letters(text) if self.tidy else text)
 
     def __missing__(self, value: Any) -> float:
         if is_missing(value):
             return math.nan
-        text = spelling(value)
-        return self[text] if text in self else self.loose.get(folded(text), UNSEEN)
+        text = tidied(spelling(value)) if self.tidy else spelling(value)
+        return self[text] if text in self else self.loose.get(self._folded(text), UNSEEN)
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column's name and kind: "number", "category", "date" or "text".
+    """A column's name, its kind (a key of `KINDS`) and the format of its values.
 
-    `levels` are a category's values, commonest first, or a text's words. `left_out` says why
-    the built-in members do not use the column. `dtype` is its type in the training frame.
+    `levels` are a category's values or a text's words. `left_out` says why the built-in members
+    do not use the column. `dtype` is its type in the training frame.
     """
 
     name: str
@@ -113,24 +134,51 @@ class Column:
     levels: tuple[str, ...] = ()
     left_out: str = ""
     dtype: str = ""
+    format: Format = field(default_factory=Format)
 
     def __post_init__(self) -> None:
-        require(self.kind in ("number", "category", "date", "text"), f"unknown kind {self.kind!r}")
-
-    @cached_property
-    def convert(self) -> Any:
-        """The function from one value to its number: itself, a code, days, or a text's length."""
-        if self.kind == "category":
-            return _Codes(self.levels).__getitem__
-        return {"number": to_number, "date": to_days, "text": _length}[self.kind]
+        require(self.kind in KINDS, f"unknown kind {self.kind!r}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column, (self.name, self.kind, self.levels, self.left_out, self.dtype)
+        return Column, (self.name, self.kind, self.levels, self.left_out, self.dtype, self.format)
+
+    @cached_property
+    def convert(self) -> Callable[[Any], float]:
+        """The function from one value to its number: itself, a code, days, or a text's length."""
+        format = self.format
+        if self.kind == "category":
+            return _Codes(self.levels, format).__getitem__
+        if self.kind == "text":
+            return self._length
+        if self.kind == "date" or format.coerce or format.missing or format.decimal == ",":
+            return self._parse
+        return lambda value: value if type(value) is float else to_number(value, format)
+
+    def _parse(self, value: Any) -> float:
+        format = self.format
+        try:
+            if self.kind == "date":
+                return to_days(value, format)
+            # `float` would take the thousands point of "1.234" for a decimal point.
+            groups = format.tidy and format.decimal == "," and isinstance(value, str)
+            number = _parse_number(value, format) if groups else to_number(value, format)
+        except UNREADABLE:
+            if format.coerce:
+                return math.nan
+            raise
+        return math.nan if number in self._missing_codes else number
+
+    @cached_property
+    def _missing_codes(self) -> list[float]:
+        """The numbers, such as -999, that the user named as missing."""
+        return [float(word) for word in self.format.missing if re.fullmatch(_PLAIN_NUMBER, word)]
 
     def numbers(self, values: Any) -> Array:
+        """`convert` for an array or a list of values."""
         kind = values.dtype.kind if isinstance(values, np.ndarray) else "O"
         if self.kind == "number" and kind in "fiub":
-            return values
+            codes = self._missing_codes
+            return np.where(np.isin(values, codes), np.nan, values) if codes else values
         if self.kind == "number" and kind == "m":
             return values / np.timedelta64(1, "s")
         if self.kind == "date" and kind == "M":
@@ -138,18 +186,25 @@ class Column:
         if kind in "fiub":
             distinct, places = np.unique(values, return_inverse=True)
             return self.numbers(distinct.tolist())[places]
+        convert = self.convert
+        if self.kind == "number" and convert != self._parse:
+            with suppress(*UNREADABLE):
+                return np.fromiter(map(float, values), np.float64, len(values))
+        if self.kind in ("number", "date") and len(values) > 100 and isinstance(values[0], str):
+            convert = cache(convert)  # Parsing is slow, and values repeat.
         try:
-            return np.fromiter(map(self.convert, values), np.float64, len(values))
-        except TypeError, ValueError, OverflowError:
+            return np.fromiter(map(convert, values), np.float64, len(values))
+        except UNREADABLE:
             raise self._refusal(values) from None
 
     def _refusal(self, values: Any) -> ValueError:
         for value in values:
             try:
                 self.convert(value)
-            except TypeError, ValueError, OverflowError:
+            except UNREADABLE:
                 break
         expected = "date such as 2024-12-31" if self.kind == "date" else self.kind
+        expected += f" or as in training ({self.format})" if str(self.format) else ""
         return ValueError(f'Column "{self.name}" holds {value!r:.80}, which is not a {expected}.')
 
     @property
@@ -163,16 +218,26 @@ class Column:
             return _date_parts(numbers)
         present = np.zeros((len(values), len(self.levels)))
         for row, value in enumerate(values):
-            present[row, [self._places[word] for word in words(value) if word in self._places]] = 1
+            found = WORD.findall((self._text(value) or "").casefold())
+            present[row, [self._places[word] for word in set(found) if word in self._places]] = 1
         return present
 
     @cached_property
     def _places(self) -> dict[str, int]:
         return {word: place for place, word in enumerate(self.levels)}
 
+    def _text(self, value: Any) -> str | None:
+        if type(value) is not str and is_missing(value):
+            return None
+        if not self.format.tidy:
+            return str(value).strip()
+        text = (value if type(value) is str else spelling(value)).strip(PADDING)
+        is_gap = text in MISSING_IN_TEXT or text in self.format.missing
+        return None if is_gap else plain_letters(text)
 
-def _length(value: Any) -> float:
-    return math.nan if is_missing(value) else float(len(str(value).strip()))
+    def _length(self, value: Any) -> float:
+        text = self._text(value)
+        return math.nan if text is None else float(len(text))
 
 
 def _date_parts(days: Array) -> Array:

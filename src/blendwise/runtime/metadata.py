@@ -11,7 +11,7 @@ class TrainingFile:
     """The file that the command line fitted on. A model from Python has only the defaults.
 
     `target`, `id`, `group`, `time` and `weight` name columns. `labels` are the classes as the
-    file wrote them, where that differs from the model's. `formats` is `Table.formats`, and
+    file wrote them, where that differs from the model's. `formats` is `Table.conventions`, and
     `layout` has the options that told where the table stood in its file.
     """
 

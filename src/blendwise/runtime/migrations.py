@@ -9,9 +9,12 @@ def migrated(model: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 held its metadata as free JSON under "notes"."""
+    """Format 1 held its metadata as free JSON under "notes", with the columns' formats."""
     notes = model.pop("notes")
     notes["file"] = notes.pop("table", {})
+    formats = notes["file"].get("formats", {}).pop("columns", {})
+    for column in model["schema"]["described"]:
+        column["format"] = formats.get(column["name"], {})
     if test := notes.get("test"):
         board = {key: test[key] for key in ("metric", "greater_is_better")}
         board["entries"] = [_with_nan(entry, "score") for entry in test["leaderboard"]]

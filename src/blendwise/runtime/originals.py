@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
-from .columns import Column, is_missing, spelling
+from .columns import MILLISECONDS_A_DAY, Column, is_missing, spelling
 from .rows import is_frame, is_sparse
 from .schema import Schema
 
@@ -16,7 +16,8 @@ def as_original(schema: Schema, X: Any) -> Any:
         return X if schema.in_order(X) else X[list(schema.labels(X).values())]
     if schema.container == "sparse" or is_sparse(X):
         return schema.encode(X)
-    if schema.container == "array" and schema.numeric:
+    keeps_text = any(column.format.keep_text for column in schema.described)
+    if schema.container == "array" and schema.numeric and not keeps_text:
         return X if isinstance(X, np.ndarray) and X.dtype.kind in "fiub" else schema.encode(X)
     columns = {
         schema.names[position]: _restored(schema.columns[position], values)
@@ -31,12 +32,12 @@ def as_original(schema: Schema, X: Any) -> Any:
 
 def _restored(column: Column, values: Any) -> Array:
     dtype = column.dtype.lower()
-    if column.kind == "number":
+    if column.kind == "number" and not column.format.keep_text:
         numbers = column.numbers(values)
         flags = dtype.startswith("bool") and not np.isnan(numbers).any()
         return numbers.astype(bool) if flags else numbers
     if column.kind == "date" and dtype.startswith("date"):
-        return np.rint(column.numbers(values) * 86_400_000).astype("datetime64[ms]")
+        return np.rint(column.numbers(values) * MILLISECONDS_A_DAY).astype("datetime64[ms]")
     as_is = dtype.startswith("categor")
     restored = [None if is_missing(v) else v if as_is else spelling(v) for v in values]
     return np.array(restored, dtype=object)

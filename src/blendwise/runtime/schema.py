@@ -1,18 +1,20 @@
 """The columns that a model needs, and the way from any table to one matrix of numbers."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array, require
-from .columns import Column
+from .columns import IGNORED, KINDS, UNREADABLE, Column
 from .rows import as_array, column_names, count_rows, is_frame, is_pandas, is_sparse
-from .wording import listed
+from .wording import listed, quoted
 
 CONTAINERS = ("pandas", "polars", "array", "sparse", "sequence")
+MOST_PRINTED_NAMES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,8 @@ class Schema(Mapping[str, Column]):
     The matrix has one number for each of the `width` training columns, in order, and then the
     extra numbers of dates and texts. A sparse matrix may have millions of columns, all numbers,
     so none of those is `described`. `container` is what the training rows came in. A user's own
-    member may read any column, so with one of those, `needs_all` is set.
+    member may read any column, so with one of those, `needs_all` is set, and the columns that
+    the user asked to ignore are `dropped` from the table beforehand.
     """
 
     described: tuple[Column, ...]
@@ -30,6 +33,7 @@ class Schema(Mapping[str, Column]):
     container: str
     named: bool
     needs_all: bool
+    dropped: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require(self.container in CONTAINERS, f"unknown container {self.container!r}")
@@ -46,8 +50,22 @@ class Schema(Mapping[str, Column]):
         return len(self._needed) if self.described else self.width
 
     def __repr__(self) -> str:
-        kinds = (f"{name}: {column.kind}" for name, column in self.items())
-        return f"Schema({listed(kinds, 200)})"
+        """The columns of each kind with their formats, and those left out for each reason."""
+        if not self.described:
+            return f"Numbers ({self.width:,}): a sparse matrix"
+        lines = []
+        for kind, title in KINDS.items():
+            if used := [c for c in self.described if c.kind == kind and not c.left_out]:
+                lines.append(listing(f"{title} ({len(used):,})", used))
+        unused = [
+            *self.described,
+            *(Column(name, "text", left_out=IGNORED) for name in self.dropped),
+        ]
+        for reason in dict.fromkeys(column.left_out for column in unused if column.left_out):
+            lines.append(
+                listing(f"Left out ({reason})", [c for c in unused if c.left_out == reason])
+            )
+        return "\n".join(lines)
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -132,9 +150,9 @@ class Schema(Mapping[str, Column]):
             try:
                 row = X[0]
                 return np.array([[f(row[name]) if f else np.nan for name, f in self._converters]])
-            except KeyError, TypeError, ValueError, OverflowError:
+            except (KeyError, *UNREADABLE):
                 pass  # The general path below names the column at fault.
-        if self.numeric and not isinstance(X, list) and self.in_order(X):
+        if not isinstance(X, list) and self._is_matrix(X):
             values = X.to_numpy() if is_pandas(X) else np.asarray(X)
             if values.dtype.kind in "fiub":
                 return np.ascontiguousarray(values, dtype=np.float64)
@@ -147,16 +165,38 @@ class Schema(Mapping[str, Column]):
             matrix[extras] = self.columns[position].describe(columns[position], matrix[position]).T
         return np.ascontiguousarray(matrix.T)
 
+    def _is_matrix(self, X: Any) -> bool:
+        """Whether accepted rows, if they hold only numbers, are the matrix as they stand."""
+        if not (self._plain_numbers and self.in_order(X)):
+            return False
+        # polars gives a duration in its own unit, which only a model in format 1 has learned.
+        if hasattr(type(X), "with_columns") and self.columns[0].format.tidy:
+            return not any(dtype.is_temporal() for dtype in X.dtypes)
+        return True
+
+    @cached_property
+    def _plain_numbers(self) -> bool:
+        return self.numeric and not any(column.format.missing for column in self.described)
+
     @cached_property
     def _converters(self) -> list[tuple[str, Any]]:
         return [(c.name, c.convert if c.name in self._needed else None) for c in self.columns]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.described, self.width, self.container, self.named, self.needs_all)
+        return Schema, tuple(getattr(self, field.name) for field in fields(self))
 
     def in_order(self, X: Any) -> bool:
         """Whether accepted rows have just the training columns, each in its place."""
-        return not (is_frame(X) and self.named) or column_names(X) == self.names
+        if not is_frame(X):
+            return True
+        if self.named:
+            return column_names(X) == self.names
+        return not self._is_reordered(column_names(X))
+
+    def _is_reordered(self, labels: list[Any]) -> bool:
+        """Whether these are the training frame's labels 0, 1, 2... in another order."""
+        numbers = list(range(self.width))
+        return self.container == "pandas" and labels != numbers and set(labels) == set(numbers)
 
     def values_in(self, X: Any) -> dict[int, Any]:
         """The values of each needed column of accepted rows, by the column's position."""
@@ -172,7 +212,7 @@ class Schema(Mapping[str, Column]):
     def labels(self, frame: Any) -> dict[int, Any]:
         """The frame's label for each needed column, by the column's position."""
         labels = column_names(frame)
-        if not self.named:
+        if not (self.named or self._is_reordered(labels)):
             return {i: labels[i] for i in self._needed.values()}
         by_name = {str(label): label for label in labels}
         for name in self._needed:
@@ -184,3 +224,13 @@ class Schema(Mapping[str, Column]):
 
     def _absent(self, name: str) -> ValueError:
         return ValueError(f'Column "{name}" is missing. The model needs: {listed(self)}.')
+
+
+def listing(title: str, columns: list[Column]) -> str:
+    """Lines break between columns only, so that each name can be searched for and copied."""
+    names = (f"{quoted(c.name)} ({c.format})".removesuffix(" ()") for c in columns)
+    text = listed((name.replace(" ", "\0") for name in names), MOST_PRINTED_NAMES)
+    lines = textwrap.TextWrapper(
+        width=100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return lines.fill(f"{title}: {text}").replace("\0", " ")

@@ -1,9 +1,10 @@
 """Check what `fit` was given, and make one training table of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 
@@ -11,10 +12,12 @@ from ..members.adapter import Adapter, prefit_labels
 from ..members.base import Data, Learner
 from ..runtime.arrays import Array
 from ..runtime.originals import as_original
-from ..runtime.rows import count_rows, is_frame, is_pandas, is_sparse, take_rows
+from ..runtime.rows import column_names, count_rows, is_frame, is_pandas, is_sparse, take_rows
 from ..runtime.schema import Schema
 from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
+from ..table.formats.names import find_column
+from ..table.values.cells import declared_kinds
 from ..table.values.infer import as_table, infer_schema
 from ..task.metrics import part
 from ..task.target import Regression, Task, as_target, as_weights, classification, task_for
@@ -67,11 +70,15 @@ def prepare(
             f"A blend cannot be fitted on {len(kept)} sample: it needs rows to hold out."
         )
     users = [each for each in listed_members.values() if type(each) is Adapter]
+    built_in = len(users) < max(len(listed_members), 1)
+    columns, dropped = settings.columns, tuple[str, ...]()
+    if columns and (users or settings.passthrough):
+        X, columns, dropped = _without_ignored(X, columns)
     targets = [y]
     if (given.X_val is None) != (given.y_val is None):
         raise ValueError("X_val and y_val go together: give both or neither.")
     if given.X_val is not None:
-        names = infer_schema(take_rows(X, slice(0, 200)), needs_all=True)
+        names = infer_schema(take_rows(X, slice(0, 200)), True, columns, quiet=True)
         more = names.accept(given.X_val)
         more = as_original(names, more) if is_frame(X) or isinstance(more, list) else more
         targets.append(as_target(given.y_val))
@@ -85,8 +92,8 @@ def prepare(
         )
     task = _classes(targets, users) if settings.for_classes else Regression()
     codes = np.concatenate([task.encode(each) for each in targets])
-    schema = given.schema or infer_schema(X, needs_all=bool(users))
-    built_in = len(users) < max(len(listed_members), 1)
+    if (schema := given.schema) is None:
+        schema = replace(infer_schema(X, bool(users), columns, quiet=not built_in), dropped=dropped)
     if built_in and schema.described and all(column.left_out for column in schema.described):
         reasons = [f'"{column.name}" ({column.left_out})' for column in schema.columns]
         raise ValueError(f"No column is left to learn from: {listed(reasons, 5)}.")
@@ -104,6 +111,26 @@ def same_length(X: Any, y: Array, X_name: str, y_name: str) -> int:
             "inconsistent numbers of samples."
         )
     return len(y)
+
+
+def _without_ignored(
+    X: Any, columns: Mapping[Any, str]
+) -> tuple[Any, Mapping[Any, str], tuple[str, ...]]:
+    """The user's own estimators get the whole table, so columns to ignore must leave it.
+
+    Gives the table, the other columns' kinds, and the names of those that left.
+    """
+    if "ignore" not in columns.values():
+        return X, columns, ()
+    if not is_frame(X) or not all(isinstance(name, str) for name in column_names(X)):
+        raise ValueError(
+            "To keep a column from your own estimators, remove it from X, or give X as a frame "
+            "whose columns have names."
+        )
+    kinds = declared_kinds(columns, lambda name: find_column(name, column_names(X), "X"))
+    ignored = tuple(name for name in kinds if kinds[name] == "ignore")
+    others = {name: kind for name, kind in kinds.items() if kind != "ignore"}
+    return nw.from_native(X).drop(ignored).to_native(), others, ignored
 
 
 def _classes(targets: list[Array], users: list[Adapter]) -> Task:

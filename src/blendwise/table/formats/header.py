@@ -8,8 +8,8 @@ from itertools import pairwise
 import polars as pl
 
 from ...runtime.messages import Message, message, option
+from ...runtime.parsing import MISSING_AMONG_NUMBERS
 from ...runtime.wording import quoted
-from ..values.missing import AMONG_NUMBERS
 from .names import clean_names
 from .options import HEADER_ROW, NO_HEADER, ReadOptions
 from .source import PLACE
@@ -86,7 +86,7 @@ def find_header(
 
 
 def _is_word(cell: str) -> bool:
-    return not _FIGURE.fullmatch(cell) and cell.lower() not in AMONG_NUMBERS
+    return not _FIGURE.fullmatch(cell) and cell.lower() not in MISSING_AMONG_NUMBERS
 
 
 def _figure_columns(rows: list[Row]) -> list[int]:

@@ -36,9 +36,6 @@ class Source:
     encoding: str | None = None
     unnamed: list[str] = field(default_factory=list)
 
-    def pieces(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        return self.batches(names)
-
     def read(self) -> pl.DataFrame:
         """All the cells at once."""
         batches = [batch for batch in self.batches(self.names) if batch.height]

@@ -13,7 +13,7 @@ import polars as pl
 
 from ...runtime.atomic import replacing
 from ...runtime.wording import listed
-from ..values.stored import as_flat, as_text
+from ..values.cells import as_flat, as_text
 from . import limits
 from .source import StrPath
 

@@ -16,7 +16,7 @@ from ..formats.opening import check_input, open_source
 from ..formats.options import ReadOptions
 from ..formats.source import StrPath
 from ..formats.writing import write_table
-from ..values.reading import Table, read_table
+from ..values.reading import Table, read_source
 
 ID = option("id_column=", "--id")
 # A file with this column states which rows of the truth it covers, so it may cover only some.
@@ -65,7 +65,7 @@ class Reader:
         if self.id_column and not id_name and not row_name:
             fault = f"The ID column {quoted(self.id_column)} is missing from {path}."
             raise ValueError(message(t"{fault}{source.encoding_hint}"))
-        table = read_table(source, [id_name] if id_name else [])
+        table = read_source(source, {id_name: "text"} if id_name else {})
         names = [name for name in source.names if name not in (id_name, row_name, *source.unnamed)]
         groups = _group_columns(self._prediction_names(names, table), self.classes, path)
         self.notes.extend(message(t"{path}: {note}") for note in table.notes)

@@ -5,8 +5,7 @@ import polars as pl
 
 from ...runtime.messages import message
 from ...runtime.wording import counted, examples, quoted
-from ..values.missing import stripped
-from ..values.stored import as_text
+from ..values.cells import as_text, stripped
 from .file import ID, PredictionFile
 
 

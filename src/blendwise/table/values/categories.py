@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from ...runtime.parsing import MISSING_IN_TEXT
 from ...runtime.wording import counted, examples, quoted
-from .missing import IN_TEXT, stripped
+from .cells import stripped
 
 _CODE = r"^\S*([0-9]\S*[a-zA-Z]|[a-zA-Z]\S*[0-9])\S*$"
 
@@ -14,7 +15,7 @@ _CODE = r"^\S*([0-9]\S*[a-zA-Z]|[a-zA-Z]\S*[0-9])\S*$"
 def tidy(values: pl.Series, na: Sequence[str], not_missing: Collection[str]) -> pl.Series:
     """Stripped text with nulls for missing values. Words in `not_missing` stay values."""
     words = _normalised(values)
-    spellings = IN_TEXT.difference(not_missing)
+    spellings = MISSING_IN_TEXT.difference(not_missing)
     return words.set(words.is_in([*spellings, *na]).fill_null(False), None)
 
 
@@ -26,7 +27,7 @@ def _normalised(values: pl.Series) -> pl.Series:
 
 
 def tidy_training(
-    values: pl.Series, na: Sequence[str], merge_case: bool, notes: list[str]
+    values: pl.Series, na: Sequence[str], notes: list[str], *, merge_case: bool
 ) -> pl.Series:
     """The same for a whole column, which also shows what "NA" and letter case mean in it."""
     written = values.unique().drop_nulls()
@@ -55,7 +56,7 @@ def gap_note(spellings: pl.Series, count: int) -> str:
 
 def _is_na_a_code(words: pl.Series) -> bool:
     """Beside EU, AS and AF it is North America, and beside ZA, BW and AO it is Namibia."""
-    others = words.filter(~words.is_in(list(IN_TEXT)))
+    others = words.filter(~words.is_in(list(MISSING_IN_TEXT)))
     return len(others) >= 3 and others.str.contains("^[A-Z]{2}$").all() and "NA" in words
 
 

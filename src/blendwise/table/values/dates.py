@@ -7,23 +7,10 @@ from datetime import datetime
 
 import polars as pl
 
-from .missing import blanked, is_missing, stripped
+from ...runtime.messages import message, option
+from ...runtime.parsing import DATE_ORDERS, date_readings, has_dots
+from .cells import are_gaps, blanked, spread, stripped
 
-ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
-_MONTH_NUMBERS = {name[:size]: n for n, name in enumerate(_MONTHS, 1) for size in (3, 4, 9)}
-_PART = r"[0-9]{1,4}|[a-z]{3,9}"
-_DATE = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
-    rf"(?<a>{_PART})(?:st|nd|rd|th)?(?<gap>[-/.,年 ]{{1,2}})(?<b>{_PART})(?:st|nd|rd|th|月)?"
-    r"(?:(?:[-/.,月 ]{1,2})(?<c>[0-9]{1,4})日?"
-    r"(?:[t ,]+(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))?"
-    r" ?(?<half>am|pm)? ?(?:z|utc|gmt)?(?:(?<zone>[-+][0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?)?$"
-)
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
 _DAYS_BEFORE_1970 = 25_569
 
@@ -39,6 +26,11 @@ class Dates:
     readings: dict[str, pl.Series]
     strays: pl.Series
     has_offsets: bool = False
+
+    @property
+    def found(self) -> pl.Series:
+        """One of the readings. All have as many dates."""
+        return next(iter(self.readings.values()))
 
     def first_unclear(self) -> int:
         first, *others = self.readings.values()
@@ -68,9 +60,9 @@ def read_dates(text: pl.Series, na: Sequence[str], pattern: str | None = None) -
         return Dates({"": iso}, iso.clear(len(iso)).cast(pl.Boolean))
     words = stripped(text)
     distinct = words.drop_nulls().unique(maintain_order=True)
-    distinct = distinct.filter(~is_missing(distinct, na))
+    distinct = distinct.filter(~are_gaps(distinct, na))
     readings, has_offsets = _distinct_readings(distinct, pattern)
-    readings = {key: _spread(words, distinct, dates) for key, dates in readings.items()}
+    readings = {key: spread(words, distinct, dates) for key, dates in readings.items()}
     unread = next(iter(readings.values())).is_null()
     strays = unread & words.is_in(distinct.implode()) if unread.any() else unread
     return Dates(readings, strays, has_offsets)
@@ -85,12 +77,6 @@ def _all_iso(text: pl.Series) -> pl.Series | None:
     return dates if dates.null_count() == text.null_count() else None
 
 
-def _spread(words: pl.Series, distinct: pl.Series, dates: pl.Series) -> pl.Series:
-    if not len(distinct):
-        return dates.clear(len(words))
-    return words.replace_strict(distinct, dates, default=None, return_dtype=pl.Datetime("us"))
-
-
 def _distinct_readings(words: pl.Series, pattern: str | None) -> tuple[dict[str, pl.Series], bool]:
     stated = by_format(words, pattern) if pattern else None
     if pattern and stated is not None and not stated.has_nulls():
@@ -99,12 +85,11 @@ def _distinct_readings(words: pl.Series, pattern: str | None) -> tuple[dict[str,
         return {"": words.cast(pl.Datetime("us"))}, False
     if (iso := _all_iso(words)) is not None:
         return {"": iso}, False
-    parts = words.str.normalize("NFKC").str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
-    readings = _best_orders(parts)
+    readings = _best_orders(words.to_list())
     usual = next(iter(readings.values()))
     if pattern and stated is not None and stated.count() >= max(1, usual.count()):
         return {pattern: stated}, "z" in pattern
-    return readings, bool(parts["zone"].count())
+    return readings, bool(words.str.contains(":.*[-+][0-9]{2}").any())
 
 
 def by_format(words: pl.Series, pattern: str) -> pl.Series:
@@ -112,75 +97,30 @@ def by_format(words: pl.Series, pattern: str) -> pl.Series:
         chrono = pattern.replace(".%f", "%.f")
         dates = words.str.to_datetime(chrono, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError:
+        subject = option("The date format", "--date-format")
         raise ValueError(
-            f'--date-format "{pattern}" is not a complete format, such as "%d/%m/%Y %H:%M".'
+            message(t'{subject} "{pattern}" is not a complete format, such as "%d/%m/%Y %H:%M".')
         ) from None
     # %Y also takes the 24 of 01/02/24, as a year of antiquity.
     dates = dates.dt.replace_time_zone(None)
     return blanked(dates, dates < datetime(1000, 1, 1))
 
 
-def _best_orders(parts: pl.DataFrame) -> dict[str, pl.Series]:
-    frame = parts.select(**{order: _day(order) + _time() for order in ORDERS})
-    most = max(column.count() for column in frame)
-    best = {column.name: column.alias("") for column in frame if column.count() == most}
+def _best_orders(words: list[str]) -> dict[str, pl.Series]:
+    """The readings by those orders that explain the most words."""
+    by_order = zip(DATE_ORDERS, zip(*map(date_readings, words), strict=True), strict=True)
+    readings = {order: pl.Series(dates, dtype=pl.Datetime("us")) for order, dates in by_order}
+    day_first = readings["dmy"]
+    if all(day_first.equals(dates) for dates in readings.values()):
+        return {"": day_first}
+    most = max(dates.count() for dates in readings.values())
+    best = {order: dates for order, dates in readings.items() if dates.count() == most}
     # A two-digit year rarely comes first. When it does, that reading gives the fewest years.
     years = {order: dates.dt.year().n_unique() for order, dates in best.items()}
     if years.get("ymd", 0) > min(years.values()):
         del best["ymd"]
-    first, *others = best.values()
-    if others and all(first.equals(other) for other in others):
-        return {"": first}
-    if "dmy" in best and (parts["gap"] == ".").all():  # Nobody writes month.day.year.
-        return {"dmy": best["dmy"]}
+    if "dmy" in best and all(has_dots(words[i]) for i in day_first.is_not_null().arg_true()):
+        return {"dmy": day_first}
+    if len(best) > 1 and all(day_first.equals(dates) for dates in best.values()):
+        return {"dmy" if (day_first != readings["ymd"]).any() else "": day_first}
     return best
-
-
-def _day(order: str) -> pl.Expr:
-    """The date, where `order` applies only to the values that do not show their own."""
-    a, b, c, gap = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("gap")
-    long_a, long_b = a.str.contains("^[0-9]{4}$"), b.str.contains("^[0-9]{4}$")
-    # 1.2.10 is a version, and 2024.1 a number.
-    version = (gap == ".") & (c.str.len_bytes() < 4) & (pl.concat_str(a, b).str.len_bytes() < 4)
-    first = pl.lit("1")
-    return (
-        pl.when(c.is_null() & gap.is_in([".", ","]))
-        .then(None)
-        .when(c.is_null())
-        .then(pl.when(long_a).then(_date(a, b, first)).when(long_b).then(_date(b, a, first)))
-        .when(long_a)
-        .then(_date(a, b, c))
-        .when(a.str.contains("^[a-z]"))
-        .then(_date(c, a, b))
-        .when(b.str.contains("^[a-z]"))
-        .then(_date(c, b, a))
-        .when(~version & (gap != " ") & (gap != ","))
-        .then(_date(*((a, b, c)[order.index(code)] for code in "ymd")))
-    )
-
-
-def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
-    number = year.cast(pl.Int32, strict=False)
-    full = (
-        pl.when(year.str.len_bytes() == 2)
-        .then((number + 31) % 100 + 1969)  # The pivot of strptime: 69 is 1969, and 68 is 2068.
-        .when(number >= 1000)
-        .then(number)
-    )
-    month = month.replace({name: str(n) for name, n in _MONTH_NUMBERS.items()})
-    text = pl.concat_str(full, month, day, separator="-")
-    return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
-
-
-def _time() -> pl.Expr:
-    """The time of day in UTC, as a duration."""
-    hour, minute, second, zone, zone_minute = (
-        pl.col(name).cast(pl.Float64).fill_null(0)
-        for name in ("hour", "minute", "second", "zone", "zone_minute")
-    )
-    half = pl.col("half")
-    hour = pl.when(half.is_not_null()).then(hour % 12 + 12 * (half == "pm")).otherwise(hour)
-    westward = pl.col("zone").str.starts_with("-")
-    offset = zone * 60 + pl.when(westward).then(-zone_minute).otherwise(zone_minute)
-    seconds = pl.when(hour <= 24).then((hour * 60 + minute - offset) * 60 + second)
-    return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))

@@ -1,44 +1,49 @@
-"""Decide what each column of the training table is."""
+"""Make the schema of a training table: each column's kind, format and levels, and its use."""
 
 import datetime
 import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ...runtime.arrays import Array
-from ...runtime.columns import (
-    ID_LIKE,
-    WORD,
-    Column,
-    is_missing,
-    spelling,
-    to_days,
-    to_number,
-    words,
-)
+from ...runtime.columns import ID_LIKE, IGNORED, WORD, Column, is_missing, spelling, words
+from ...runtime.messages import message, warn
+from ...runtime.parsing import TRUTH_VALUES, Format
 from ...runtime.rows import as_array, column_names, is_frame, is_pandas, is_sparse
 from ...runtime.schema import Schema
+from ..formats.names import find_column
+from .cells import Cells, column_option, declared_kinds
+from .kinds import Reading, read_together
+from .levels import MIN_ROWS, kept_levels, kept_words
+from .reading import Table
 
-MOST_WORDS = 400
 ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|key|no|nr|index|idx|row|ref)($|[\W_])|(number|num|编号|序号)$|^unnamed|^#?$)"
-    r"|[a-z](Id|ID|No)$"
+    r"(?i:^\W*(index|idx|nr|uid|uuid|row[ _]?(id|names|number)?|#|编号|序号)\W*$)"
+    r"|(?i:(^|[\W_])(id|no)\W*$)|[a-z](Id|ID|No)$"
 )
-ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+# What pandas and polars call a column under a blank header.
+BLANK_NAME = re.compile(r"Unnamed: \d+(\.\d+)?|\s*")
+ISO_DATE = r"^\d{4}-\d\d-\d\d"
+TOO_RARE = f"no value is in {MIN_ROWS} rows"
+# An ID has a different value in this share of the rows, of which there are enough to tell.
+DISTINCT_SHARE, LEAST_ID_ROWS = 0.95, 20
+# Text has this many words in a value, or else this share of its values have a common word.
+SENTENCE_WORDS, TITLE_SHARE = 3, 0.1
+MOST_ENCODED_LEVELS = 100
 
 
 def as_table(X: Any) -> Any:
     """A pandas or polars frame, a CSR matrix, a 2-D array, or a 1-D array of texts."""
     X = X.tocsr() if is_sparse(X) else X
     if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
-        import polars
-
-        return polars.DataFrame(X, infer_schema_length=None, strict=False)
-    if is_frame(X) and not type(X).__module__.startswith("polars") and not is_pandas(X):
+        return pl.DataFrame(X, infer_schema_length=None, strict=False)
+    if is_frame(X) and not isinstance(X, pl.DataFrame) and not is_pandas(X):
         X = X.to_pandas()
     if not is_frame(X) and not is_sparse(X):
         X = as_array(X)
@@ -57,112 +62,222 @@ def as_table(X: Any) -> Any:
     return X
 
 
-def infer_schema(X: Any, needs_all: bool = False) -> Schema:
-    """The schema of a table from `as_table`."""
+def infer_schema(
+    X: Any,
+    needs_all: bool = False,
+    columns: Mapping[Any, str] | None = None,
+    *,
+    file: Table | None = None,
+    quiet: bool = False,
+) -> Schema:
+    """The schema of a table from `as_table`, with the kinds that the user gave in `columns`.
+
+    `needs_all` says that the user's own members will read the table too. `file` is given if X
+    has been read from one. Unless `quiet`, each column that is unclear or an ID gets a warning.
+    """
     if is_sparse(X):
-        return Schema((), X.shape[1], "sparse", False, needs_all)
-    if not is_frame(X):
-        container = "array" if X.ndim == 2 else "sequence"
-        values = X.reshape(len(X), -1).T
-        columns = [_infer(f"x{i}", each, "", False) for i, each in enumerate(values)]
-        return Schema(tuple(columns), len(columns), container, False, needs_all)
-    labels = column_names(X)
-    if twice := [name for name, count in Counter(map(str, labels)).items() if count > 1]:
-        raise ValueError(f'Column "{twice[0]}" appears more than once. Give each its own name.')
-    columns = []
-    for label in labels:
-        series = X[label]
-        columns.append(_infer(str(label), series.to_numpy(), str(series.dtype)[:20], not columns))
-    container = "pandas" if is_pandas(X) else "polars"
-    named = labels != list(range(len(labels)))
-    return Schema(tuple(columns), len(columns), container, named, needs_all)
+        if columns:
+            raise ValueError("columns cannot be used with a sparse matrix, which is all numbers.")
+        return Schema((), X.shape[1], "sparse", named=False, needs_all=needs_all)
+    if is_frame(X):
+        labels = column_names(X)
+        names, named = list(map(str, labels)), labels != list(range(len(labels)))
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f'Column "{twice[0]}" appears more than once. Give each its own name.')
+        container = "pandas" if is_pandas(X) else "polars"
+        arrays = [X[label].to_numpy() for label in labels]
+        dtypes = [str(dtype)[:20] for dtype in X.dtypes]
+    else:
+        container, named = "array" if X.ndim == 2 else "sequence", False
+        arrays = list(X.reshape(len(X), -1).T)
+        names, dtypes = [f"x{i}" for i in range(len(arrays))], [""] * len(arrays)
+    prefix = "" if is_frame(X) else "x"
+    declared = declared_kinds(columns, lambda n: find_column(prefix * n.isdigit() + n, names, "X"))
+    drafts = [
+        _Draft(name, values, dtype, declared.get(name, ""))
+        for name, values, dtype in zip(names, arrays, dtypes, strict=True)
+    ]
+    if file:
+        for draft in drafts:
+            draft.format = file.formats[draft.name]
+            draft.numbers_rows = draft.name in file.row_numbers
+    else:
+        unread = {draft.name: draft for draft in drafts if draft.cells}
+        for reading in read_together([draft.cells for draft in unread.values() if draft.cells]):
+            unread[reading.cells.name].take(reading, needs_all)
+    described = tuple(draft.column(needs_all) for draft in drafts)
+    schema = Schema(described, len(described), container, named, needs_all)
+    for note in [*(draft.warning for draft in drafts), *left_out_notes(schema)]:
+        if note and not quiet:
+            warn(note)
+    return schema
 
 
-def _infer(name: str, values: Array, dtype: str, first: bool) -> Column:
-    column = Column(name, "number", dtype=dtype)
-    declared = dtype.lower().startswith(("categor", "enum"))
+def left_out_notes(schema: Schema) -> list[str]:
+    """For each column that varies and is yet left out: why, and how to keep it."""
+    notes: list[str] = []
+    for column in schema.described:
+        if column.left_out in (ID_LIKE, TOO_RARE):
+            fact = f"Column {quoted(column.name)} is left out, because {column.left_out}."
+            keep = column_option(column.name, "number" if column.kind == "number" else "text")
+            notes.append(message(t"{fact} To learn from it, use {keep}."))
+    return notes
+
+
+class _Draft:
+    """A training column on its way to a `Column`.
+
+    `kind` is what the values' type makes it, and is "category" for as long as they are `text`.
+    `cells` is set if that text has yet to be read.
+    """
+
+    def __init__(self, name: str, values: Array, dtype: str, setting: str) -> None:
+        self.name, self.values, self.dtype = name, values, dtype
+        self.declared = setting.partition(":")[0]
+        self.is_categorical = dtype.lower().startswith(("categor", "enum"))
+        self.numbers_rows = bool(BLANK_NAME.fullmatch(name))
+        self.format, self.warning = Format(tidy=True), ""
+        self.cells: Cells | None = None
+        if self.declared == "ignore":
+            self.kind = "number" if values.dtype.kind in "fiub" else "category"
+            return
+        self.kind = _kind_by_type(name, values)
+        setting = setting or ("category" if self.is_categorical else "")
+        if self.kind == "category" or setting.partition(":")[0] not in ("", self.kind):
+            self.kind, self.text = "category", _spelled(values)
+            self.cells = Cells(name, self.text, lambda row: f"row {row:,}").declared(setting)
+
+    def take(self, reading: Reading, needs_all: bool) -> None:
+        """Adopt the reading of the column's text."""
+        if error := reading.unclear:
+            if self.declared:
+                fix = column_option(self.name, error.setting)
+                raise ValueError(f"{error.fault}. Say which, as in {fix}.")
+            self.is_categorical = True
+            self.warning = (
+                f"{error.fault}, so it is read as categories. To read it otherwise, say how, as "
+                f"in {column_option(self.name, error.setting)}."
+            )
+        if reading.values.dtype == pl.String:
+            self.text = self.text if needs_all else reading.values
+            return
+        repeats = self.text.n_unique() <= len(self.text) / 2
+        is_plain = self.text.cast(pl.Float64, strict=False).null_count() == self.text.null_count()
+        may_be_codes = bool(self.dtype) and is_plain and reading.values.dtype == pl.Int64
+        if repeats and not self.declared:
+            # A user's encoder tells "1", "1.0" and "?" apart, so its array form needs categories.
+            is_standard = is_plain or self.text.str.contains(ISO_DATE).all()
+            is_encodable = self.text.n_unique() <= MOST_ENCODED_LEVELS
+            if needs_all and is_encodable and (may_be_codes or not is_standard):
+                return
+            if may_be_codes:
+                return
+        self.kind = "date" if reading.values.dtype == pl.Datetime else "number"
+        self.format = replace(reading.format, keep_text=needs_all and self.values.dtype == object)
+        self.values = reading.values.to_numpy()
+
+    def column(self, needs_all: bool) -> Column:
+        column = Column(self.name, self.kind, dtype=self.dtype, format=self.format)
+        if self.declared == "ignore":
+            return replace(column, left_out=IGNORED)
+        if self.kind != "category":
+            return self._measured(column)
+        counts = dict(self.text.drop_nulls().alias("level").value_counts().rows())
+        is_free = not (self.declared or self.is_categorical)
+        if is_free and not needs_all and counts and all(v.lower() in TRUTH_VALUES for v in counts):
+            return self._measured(replace(column, kind="number"))
+        present = sum(counts.values())
+        is_distinct = _is_distinct(len(counts), present) and not self.declared
+        is_id = is_distinct and ID_NAME.search(self.name)
+        if self.declared == "text" or (is_free and not is_id and _is_text(counts, needs_all)):
+            return replace(column, kind="text", levels=kept_words(_words(counts), texts=present))
+        levels = kept_levels(counts, needs_all=needs_all)
+        column = replace(column, format=replace(self.format, tidy=not needs_all))
+        is_full = present == len(self.text)
+        if not counts or (len(counts) == 1 and is_full):
+            reason = "it has one value" if counts else "it is empty"
+            return replace(column, levels=levels if needs_all else (), left_out=reason)
+        if is_distinct and (is_id or max(counts.values()) < MIN_ROWS):
+            return replace(column, left_out=ID_LIKE)
+        is_useless = is_full and not levels and not self.declared
+        return replace(column, levels=levels, left_out=TOO_RARE if is_useless else "")
+
+    def _measured(self, column: Column) -> Column:
+        """A column of numbers or dates."""
+        numbers = np.asarray(column.numbers(self.values), dtype=np.float64)
+        present = numbers[~np.isnan(numbers)]
+        if not len(present):
+            return replace(column, left_out="it is empty")
+        low, high = present.min(), present.max()
+        if low == high and len(present) == len(numbers):
+            return replace(column, left_out="it has one value")
+        if column.kind == "date":
+            return column
+        if not self.declared and self._is_id(present):
+            return replace(column, left_out=ID_LIKE)
+        fractions = bool(-1 <= low <= high <= 1 and not self.format.unit)
+        return replace(column, format=replace(self.format, fractions=fractions))
+
+    def _is_id(self, numbers: Array) -> bool:
+        if (
+            not (self.numbers_rows or ID_NAME.search(self.name))
+            or (numbers != np.floor(numbers)).any()
+        ):
+            return False
+        distinct = len(np.unique(numbers))
+        return (
+            distinct == len(numbers) if self.numbers_rows else _is_distinct(distinct, len(numbers))
+        )
+
+
+def _is_distinct(values: int, rows: int) -> bool:
+    return rows >= LEAST_ID_ROWS and values > DISTINCT_SHARE * rows
+
+
+def _kind_by_type(name: str, values: Array) -> str:
     if values.dtype.kind == "c":
         raise ValueError(f'Complex data not supported: column "{name}" holds complex numbers.')
-    if values.dtype.kind == "M":
-        column = replace(column, kind="date")
-    elif declared or values.dtype.kind not in "fiubm":
-        counts = _counts(name, values)
-        kind = "category" if declared else _kind(list(counts), len(values), bool(dtype))
-        if kind in ("category", "text"):
-            return _with_levels(replace(column, kind=kind), counts, len(values), declared)
-        column = replace(column, kind=kind)
-    numbers = np.asarray(column.numbers(values), dtype=np.float64)
-    present = numbers[~np.isnan(numbers)]
-    if not len(present) or (len(present) == len(numbers) and present.min() == present.max()):
-        return replace(column, left_out="it has one value" if len(present) else "it is empty")
-    if column.kind == "number" and dtype and _counts_rows(name, numbers, first):
-        return replace(column, left_out=ID_LIKE)
-    return column
-
-
-def _counts(name: str, values: Array) -> dict[Any, int]:
+    if values.dtype.kind in "fiubmM":
+        return "date" if values.dtype.kind == "M" else "number"
     try:
-        counts = Counter(values.tolist())
+        distinct = [value for value in set(values.tolist()) if not is_missing(value)]
     except TypeError:
         raise TypeError(
             f'Column "{name}" holds lists or other containers. Each argument must be a string, a '
             "date or a number."
         ) from None
-    return {value: count for value, count in counts.items() if not is_missing(value)}
+    types = set(map(type, distinct))
+    if all(issubclass(each, Number | np.bool | datetime.timedelta) for each in types):
+        return "number"
+    return "date" if all(issubclass(each, datetime.date) for each in types) else "category"
 
 
-def _kind(distinct: list[Any], rows: int, typed: bool) -> str:
-    """`typed` means that the table could have declared the column a number, and did not."""
-    texts = [value for value in distinct if isinstance(value, str)]
-    if distinct and all(
-        isinstance(v, datetime.date) or ISO_DATE.match(str(v)) or v == "" for v in distinct
-    ):
-        return "date" if _all_convert(to_days, distinct) else "category"
-    if _all_convert(to_number, distinct) and not any(re.match(r"\s*0\d|.*\d_", t) for t in texts):
-        measured = len(distinct) > rows / 2 or any("." in text for text in texts)
-        if not typed or len(texts) < len(distinct) or measured:
-            return "number"
-    varied = len(distinct) > max(min(0.3 * rows, 100), 0.05 * rows)
-    lengths = [_length_in_words(text) for text in texts[:200]]
-    return "text" if varied and lengths and np.mean(lengths) >= 3 else "category"
+def _spelled(values: Array) -> pl.Series:
+    texts = [v if type(v) is str else None if is_missing(v) else spelling(v) for v in values]
+    return pl.Series(texts, dtype=pl.String)
 
 
-def _length_in_words(text: str) -> int:
-    return len(text.split()) if text.isascii() else len(WORD.findall(text))
-
-
-def _all_convert(convert: Any, values: list[Any]) -> bool:
-    try:
-        for value in values:
-            convert(value)
-    except TypeError, ValueError, OverflowError:
+def _is_text(counts: dict[str, int], needs_all: bool) -> bool:
+    """Whether values are better learned by their words: varied sentences, or distinct titles."""
+    rows = sum(counts.values())
+    if len(counts) <= max(min(0.3 * rows, 100), 0.05 * rows):
         return False
-    return True
-
-
-def _with_levels(column: Column, counts: dict[Any, int], rows: int, declared: bool) -> Column:
-    present = sum(counts.values())
-    tally: Counter[str] = Counter()
-    for value, count in counts.items():
-        for level in words(value) if column.kind == "text" else [spelling(value)]:
-            tally[level] += count
-    levels = sorted(tally, key=lambda level: (-tally[level], level))
-    if column.kind == "text":
-        useful = [word for word in levels if 3 <= tally[word] < present]
-        return replace(column, levels=tuple(useful[:MOST_WORDS]))
-    if not levels or (len(levels) == 1 and present == rows):
-        column = replace(column, left_out="it has one value" if levels else "it is empty")
-    elif (
-        present >= 20 and len(levels) > 0.95 * present and not (declared and len(levels) < present)
-    ):
-        return replace(column, left_out=ID_LIKE)
-    return replace(column, levels=tuple(levels))
-
-
-def _counts_rows(name: str, numbers: Array, first: bool) -> bool:
-    """Whole numbers that never repeat, and are either named as an ID or plainly number the rows."""
-    if len(numbers) < 20 or not (numbers == np.floor(numbers)).all():
+    sample = sorted(counts)[:: len(counts) // 2000 + 1]
+    lengths = [len(text.split() if text.isascii() else WORD.findall(text)) for text in sample]
+    if np.mean(lengths) >= SENTENCE_WORDS:
+        return True
+    # The user's own encoder needs every level, unless hardly any repeats.
+    if len(counts) <= (DISTINCT_SHARE if needs_all else 0.5) * rows:
         return False
-    if ID_NAME.search(name):
-        return len(np.unique(numbers)) > 0.95 * len(numbers)
-    return first and len(numbers) >= 500 and bool((np.diff(numbers) == 1).all())
+    common = kept_words(_words(dict.fromkeys(sample, 1)), texts=len(sample))
+    spelled_out = set(filter(str.isalpha, common))
+    return sum(bool(words(text) & spelled_out) for text in sample) >= TITLE_SHARE * len(sample)
+
+
+def _words(counts: dict[str, int]) -> Counter[str]:
+    """How many rows have each word, from how many have each text."""
+    rows: Counter[str] = Counter()
+    for text, count in counts.items():
+        for word in words(text):
+            rows[word] += count
+    return rows

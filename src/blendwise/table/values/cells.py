@@ -1,0 +1,153 @@
+"""A column's cells as whole numbers, numbers, booleans, dates or text, and their gaps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import polars as pl
+
+from ...runtime.messages import Message, option
+from ...runtime.parsing import MISSING_AMONG_NUMBERS, PADDING
+from ...runtime.wording import examples, quoted
+from ..formats import limits
+from ..formats.cells import to_column
+from ..formats.options import ReadOptions
+from ..formats.source import PLACE, Source
+
+# Each kind that `columns=` takes, and the command line's option for it.
+KIND_OPTIONS = {
+    "number": "--number",
+    "category": "--categorical",
+    "text": "--text",
+    "date": "--date",
+    "ignore": "--drop",
+}
+
+
+def declared_kinds(columns: Any, find: Callable[[str], str]) -> dict[str, str]:
+    """The user's `columns=`, checked, under the names that `find` gives."""
+    if not isinstance(columns, Mapping | None):
+        raise ValueError(f'columns must be a dict such as {{"zip": "category"}}; got {columns!r}.')
+    for name, kind in (columns or {}).items():
+        if kind not in (*KIND_OPTIONS, "number:.", "number:,") and str(kind)[:5] != "date:":
+            raise ValueError(
+                f"columns gives {quoted(name)} the kind {kind!r}. The kinds are "
+                f'{examples(KIND_OPTIONS, 5)}, "number:MARK" and "date:FORMAT".'
+            )
+    return {find(str(name)): kind for name, kind in (columns or {}).items()}
+
+
+def column_option(name: str, setting: str) -> Message:
+    """How each front declares the kind of a column."""
+    kind, _, pattern = setting.partition(":")
+    flags = (
+        f"--date-format {quoted(pattern)}" if pattern else f"{KIND_OPTIONS[kind]} {quoted(name)}"
+    )
+    return option(f"columns={{{quoted(name)}: {quoted(setting)}}}", flags)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of some rows, with the `options` for reading it and any `kind` that the user gave.
+
+    `values` has no name, because polars takes some names for patterns. `place` says where the
+    value at a position stands.
+    """
+
+    name: str
+    values: pl.Series
+    place: Callable[[int], str]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    kind: str = ""
+
+    @classmethod
+    def of_file(cls, source: Source, batch: pl.DataFrame, name: str) -> Self:
+        values = _simplified(batch[name].alias(""))
+        cells = cls(name, values, lambda row: source.place(batch[PLACE][row]), source.options)
+        most = limits.MAX_CELL_CHARACTERS
+        if values.dtype == pl.String and _longest(values.str.len_bytes()) > most:
+            lengths = values.str.len_chars()
+            subject = f"{cells.describe(lengths.arg_max() or 0)}, a cell that"
+            limits.check(_longest(lengths), most, "characters", subject)
+        return cells
+
+    def declared(self, setting: str) -> Self:
+        """The same cells with a value of `columns=`, such as "date:%d/%m/%Y", applied."""
+        kind, _, detail = setting.partition(":")
+        changes: dict[str, Any] = {"date_format" if kind == "date" else "decimal": detail}
+        options = replace(self.options, **changes) if detail else self.options
+        return replace(self, kind=kind, options=options)
+
+    def describe(self, position: int) -> str:
+        value = quoted(self.values[position])
+        return f"Column {quoted(self.name)} has {value} in {self.place(position)}"
+
+
+def _longest(lengths: pl.Series) -> int:
+    longest = lengths.max()
+    return longest if isinstance(longest, int) else 0
+
+
+def _simplified(values: pl.Series) -> pl.Series:
+    dtype = values.dtype
+    if dtype in (pl.String, pl.Boolean):
+        return values
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale):
+        whole = values.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
+    if dtype.is_numeric():
+        return values.cast(pl.Float64).fill_nan(None)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype in (pl.Date, pl.Datetime):
+        return values.cast(pl.Datetime("us"))
+    if dtype == pl.Duration:
+        return values.dt.total_microseconds() / 1e6
+    return as_text(values)
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Any column as text."""
+    if values.dtype == pl.Binary or values.dtype == pl.Duration or values.dtype.is_nested():
+        return to_column(values.name, values.to_list(), pl.String())
+    text = values.cast(pl.String)
+    if values.dtype == pl.Datetime:
+        return text.str.replace(r"( 00:00:00)?\.0+$", "")
+    return text
+
+
+def as_flat(values: pl.Series) -> pl.Series:
+    """Numbers and booleans as they are, and anything else as text."""
+    values = values.alias("")
+    return values if values.dtype.is_numeric() or values.dtype == pl.Boolean else as_text(values)
+
+
+def stripped(values: pl.Series) -> pl.Series:
+    return values.str.strip_chars(PADDING)
+
+
+def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
+    """`values` with nulls at the positions that `where` marks."""
+    where = where.fill_null(False)
+    return values.set(where, None) if where.any() else values
+
+
+def are_gaps(words: pl.Series, na: Sequence[str]) -> pl.Series:
+    """Which of these stripped cells mean "no value" in a column of numbers or dates."""
+    spellings = [*MISSING_AMONG_NUMBERS, *(word.lower() for word in na)]
+    return words.str.to_lowercase().is_in(spellings).fill_null(True)
+
+
+def without_codes(values: pl.Series, na: Sequence[str]) -> pl.Series:
+    """Numbers with nulls for those, such as -999, that the user named as missing."""
+    if not na or not values.dtype.is_numeric():
+        return values
+    codes = pl.Series(list(na)).cast(pl.Float64, strict=False)
+    return blanked(values, values.cast(pl.Float64).is_in(codes.implode()))
+
+
+def spread(words: pl.Series, distinct: pl.Series, results: pl.Series) -> pl.Series:
+    """For each word, the result of that one among the `distinct` words, or else null."""
+    if not len(distinct):
+        return results.clear(len(words))
+    return words.replace_strict(distinct, results, default=None, return_dtype=results.dtype)
