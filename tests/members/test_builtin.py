@@ -35,7 +35,7 @@ def test_noise_shows_no_skill(classes):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(600, 8))).add_prefix("x")
     for levels in (5, 60, 250):
-        X[f"c{levels}"] = rng.integers(levels, size=600).astype(str)
+        X[f"c{levels}"] = pd.Categorical(rng.integers(levels, size=600))
     y = rng.integers(2, size=600) if classes else rng.normal(size=600)
     model = (BlendClassifier if classes else BlendRegressor)().fit(X, y)
     constant = log_loss(y, np.full(600, y.mean())) if classes else y.std()
@@ -47,7 +47,7 @@ def test_crosses_find_what_no_single_category_tells():
     rng = np.random.default_rng(0)
     a, b = rng.integers(34, size=(2, 16_000))
     y = rng.random(16_000) < rng.choice([0.1, 0.9], (34, 34))[a, b]
-    X = pd.DataFrame({"a": a, "b": b, "c": rng.integers(500, size=16_000)}).astype(str)
+    X = pd.DataFrame({"a": a, "b": b, "c": rng.integers(500, size=16_000)}).astype("category")
     model = BlendClassifier(["lightgbm_crosses", "linear_crosses"], "mean", cv=0.2).fit(
         X[:15_000], y[:15_000]
     )

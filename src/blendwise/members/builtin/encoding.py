@@ -120,5 +120,6 @@ def _shrinkage(sums: Array, weights: Array) -> float:
 def _features(means: Array, counts: Array, out_of: Array | int) -> Array:
     """Means and log counts, each scaled to a spread near 1."""
     log_counts = np.log1p(counts * (REFERENCE_ROWS / np.maximum(out_of, 1)))
-    features = np.vstack([2 * means, log_counts / 3])
+    # Running sums leave rounding errors where a mean is 0, and trees would split on those.
+    features = np.vstack([2 * means.round(8), log_counts / 3])
     return np.where(counts >= MIN_ROWS, features, 0).T.astype(np.float32)
