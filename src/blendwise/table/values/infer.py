@@ -17,6 +17,7 @@ from ...runtime.messages import message, warn
 from ...runtime.parsing import TRUTH_VALUES, Format
 from ...runtime.rows import as_array, column_names, is_frame, is_pandas, is_sparse
 from ...runtime.schema import Schema
+from ...runtime.wording import quoted
 from ..formats.names import find_column
 from .cells import Cells, column_option, declared_kinds
 from .kinds import Reading, read_together
