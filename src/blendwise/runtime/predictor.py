@@ -20,7 +20,7 @@ from .originals import as_original
 from .records import Leaderboard, Verdict
 from .rows import count_rows, take_rows
 from .schema import Schema
-from .steps import Chain, Step, both_classes
+from .steps import Chain, Step, both_classes, stored_fields
 from .wording import listed
 
 # Rows go through in blocks of about this many numbers, so that memory does not grow with them.
@@ -122,9 +122,28 @@ class Predictor:
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Lower and upper bounds that hold the true value for a share `coverage` of rows."""
+        return self._intervals.around(self.predict(X), coverage)
+
+    def predict_columns(
+        self, X: Any, *, proba: bool = False, interval: float | None = None
+    ) -> dict[str, Array]:
+        """`prediction`, and as asked `proba_<class>`, or `lower` and `upper`, from one pass."""
+        blend = self.blend(X)
+        columns = {"prediction": self.decide(blend)}
+        if proba:
+            self._offers("predict_proba", "probabilities")
+            names = (f"proba_{label}" for label in self.metadata.file.labels or self.classes)
+            columns |= zip(names, probabilities(blend).T, strict=True)
+        if interval:
+            bounds = self._intervals.around(columns["prediction"], interval)
+            columns["lower"], columns["upper"] = bounds.T
+        return columns
+
+    @property
+    def _intervals(self) -> Intervals:
         if self.intervals is None:
             raise ValueError("Prediction intervals are for regression; this model has classes.")
-        return self.intervals.around(self.predict(X), coverage)
+        return self.intervals
 
     def transform(self, X: Any) -> Any:
         """The combiner's features: the kept members' outputs, and X too with `passthrough`."""
@@ -278,6 +297,9 @@ class Predictor:
         require(len(tallies) <= len(self.classes), "the report counts too many classes")
         require(all(np.isscalar(label) for label in self.classes), "a class is not one value")
         require(self.classes_.tolist() == list(self.classes), "the classes are of another type")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored_fields(self)
 
     def __repr__(self) -> str:
         members = ", ".join(member.name for member in self.members)

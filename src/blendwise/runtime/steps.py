@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,14 @@ class Step(ABC):
     def foreign(self) -> bool:
         """Whether the step holds an estimator, and so takes the user's rows and not a matrix."""
         return False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored_fields(self)
+
+
+def stored_fields(record: Any) -> dict[str, Any]:
+    """What a pickle holds of a record: its fields, and not the layouts cached beside them."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 @dataclass(frozen=True, eq=False)

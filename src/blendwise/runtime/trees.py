@@ -16,7 +16,8 @@ from .traversal import BY_ROW, Nodes, row_layout, traverse_in_numpy
 # Trees of more nodes than this are quicker to traverse by row than by node.
 MOST_MOVES = 400
 # A path is one row through one tree. These are what NumPy takes, and from where threads pay.
-NUMPY_SECONDS, NUMPY_SECONDS_A_PATH = 0.03, 1.5e-7
+NUMPY_SECONDS, NUMPY_SECONDS_A_PATH = 0.001, 1.5e-7
+MOST_PATHS_IN_NUMPY = 200_000
 PATHS_FOR_THREADS_BY_ROW, PATHS_FOR_THREADS_BY_NODE = 100_000, 1_000_000
 
 
@@ -34,7 +35,9 @@ class Trees(Nodes, Step):
         paths = len(X) * len(self.roots)
         in_batch = self._suits_batch(len(X))
         if not (BY_NODE if in_batch else BY_ROW).pays(NUMPY_SECONDS + NUMPY_SECONDS_A_PATH * paths):
-            traverse_in_numpy(X, out, *self._row_layout)
+            size = max(1, MOST_PATHS_IN_NUMPY // len(self.roots))
+            for rows in (slice(start, start + size) for start in range(0, len(X), size)):
+                traverse_in_numpy(X[rows], out[rows], *self._row_layout)
         elif in_batch:
             BY_NODE.run(len(X), paths > PATHS_FOR_THREADS_BY_NODE, X, out, *self._batch_layout)
         else:
