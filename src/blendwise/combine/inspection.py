@@ -1,13 +1,20 @@
-"""What any scikit-learn-compatible estimator is, what it takes, and a seeded copy of it."""
+"""What any scikit-learn-compatible estimator is made of, and a fresh, seeded copy of it."""
 
+import copy
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 METHODS = ("predict_proba", "decision_function", "predict")
-THREADED = ("lightgbm", "xgboost", "catboost", "sklearn.ensemble._forest", "sklearn.ensemble._hist")
+BOOSTER_LIBRARIES = ("lightgbm", "xgboost", "catboost")
+THREADED = (*BOOSTER_LIBRARIES, "sklearn.ensemble._forest", "sklearn.ensemble._hist")
+SEED_ALIASES = ("random_state", "random_seed", "seed")
 
 
 def last_step(estimator: Any) -> tuple[Any, str]:
@@ -19,23 +26,130 @@ def last_step(estimator: Any) -> tuple[Any, str]:
     return estimator, prefix
 
 
-def nested(estimator: Any) -> list[Any]:
-    """The estimator and all those inside it."""
-    inner = estimator.get_params(deep=True).values() if hasattr(estimator, "get_params") else ()
-    return [
-        estimator,
-        *(each for each in inner if hasattr(each, "fit") and not isinstance(each, type)),
-    ]
+def parameters(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+
+
+def nested(value: Any, *, frozen: bool = True) -> Iterator[Any]:
+    """The estimators in `value`: itself, and those among its parameters, a search's grid too.
+
+    Without `frozen`, those that are frozen are left out. All copies share them with the user.
+    """
+    if isinstance(value, list | tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from nested(each, frozen=frozen)
+    elif isinstance(value, type) or (isinstance(value, FrozenEstimator) and not frozen):
+        return
+    elif hasattr(value, "fit"):
+        yield value
+        yield from nested(parameters(value), frozen=frozen)
 
 
 def library(estimator: Any) -> str:
     return type(estimator).__module__.partition(".")[0]
 
 
+def booster_library(estimator: Any) -> str | None:
+    """The booster library that the estimator's class, or one of its bases, comes from."""
+    homes = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
+    return next((home for home in homes if home in BOOSTER_LIBRARIES), None)
+
+
+def predicts(estimator: Any) -> bool:
+    return any(hasattr(estimator, method) for method in METHODS)
+
+
 def classifies(estimator: Any) -> bool:
     if hasattr(estimator, "__sklearn_tags__") and library(estimator) != "catboost":
         return is_classifier(estimator) or hasattr(estimator, "predict_proba")
-    return any(hasattr(estimator, method) for method in METHODS[:2])
+    return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+
+
+def is_pairwise(estimator: Any) -> bool:
+    """Whether X has a column for each training row, as a precomputed kernel does."""
+    return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
+
+
+def needs_codes(estimator: Any) -> bool:
+    """Whether it must be given class codes without gaps. Others get the user's own labels."""
+    has_xgboost = any(booster_library(each) == "xgboost" for each in nested(estimator))
+    return has_xgboost or not classifies(estimator)
+
+
+def gains_from_threads(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith(THREADED)
+
+
+def fresh(value: Any) -> Any:
+    """scikit-learn's `clone`, which also works for a CatBoost with a list as a setting."""
+    if any(booster_library(each) == "catboost" for each in nested(value, frozen=False)):
+        value = copy.deepcopy(value)
+        for each in nested(value, frozen=False):
+            if booster_library(each) == "catboost":
+                _make_clonable(each)
+    return clone(value, safe=False)
+
+
+def _make_clonable(catboost: Any) -> Any:
+    """Its `get_params` gives copies, which `clone` takes for a fault. A search clones it again."""
+    catboost.__sklearn_clone__ = partial(_cloned_catboost, catboost)
+    return catboost
+
+
+def _cloned_catboost(catboost: Any) -> Any:
+    return _make_clonable(type(catboost)(**catboost.get_params()))
+
+
+def seeded(estimator: Any, seed: int, threads: int) -> Any:
+    """A fresh copy that has a seed wherever it had none, and uses at most `threads` threads."""
+    twin = fresh(estimator)
+    for each in list(nested(twin, frozen=False)):
+        given = parameters(each)
+        if (
+            settings := _seed(each, given, seed)
+            | _threads(each, given, threads)
+            | _quiet(each, given)
+        ):
+            each.set_params(**settings)
+        splitter: Any = given.get("cv")
+        if getattr(splitter, "shuffle", True) and getattr(splitter, "random_state", 0) is None:
+            splitter.random_state = seed
+    return twin
+
+
+def _seed(estimator: Any, given: dict[str, Any], seed: int) -> dict[str, Any]:
+    if any(given.get(name) is not None for name in SEED_ALIASES):
+        return {}
+    if booster_library(estimator) == "catboost":
+        return {"random_seed": seed}
+    return {"random_state": seed} if "random_state" in given else {}
+
+
+def _threads(estimator: Any, given: dict[str, Any], threads: int) -> dict[str, Any]:
+    """Only the innermost estimator gets the threads, or their numbers would multiply."""
+    if booster_library(estimator) == "catboost":
+        return {"thread_count": threads}
+    innermost = not list(nested(given))
+    return {
+        name: threads if innermost else 1
+        for name in {"n_jobs", "num_threads", "nthread"} & set(given)
+        if given[name] not in (None, 1) or (innermost and gains_from_threads(estimator))
+    }
+
+
+def _quiet(estimator: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Unless the user has chosen: no output, no files, and one model on any number of threads."""
+    settings: dict[str, Any] = {}
+    if booster_library(estimator) == "catboost":
+        settings["allow_writing_files"] = given.get("allow_writing_files", False)
+        if not {"verbose", "silent", "logging_level", "verbose_eval"} & set(given):
+            settings["verbose"] = False
+    if library(estimator) == "lightgbm":
+        if not {"verbose", "verbosity"} & set(given):
+            settings["verbose"] = -1
+        if not {"deterministic", "force_row_wise", "force_col_wise"} & set(given):
+            settings |= {"deterministic": True, "force_col_wise": True}
+    return settings
 
 
 def weight_option(estimator: Any) -> str | None:
@@ -48,46 +162,3 @@ def weight_option(estimator: Any) -> str | None:
     if passes_on and inner is not None and (option := weight_option(inner)):
         return prefix + option
     return None
-
-
-def seeded(estimator: Any, seed: int, threads: int) -> Any:
-    """A fresh copy that has a seed wherever it had none, and uses at most `threads` threads."""
-    copy = clone(estimator, safe=False)
-    for each in nested(copy):
-        options = each.get_params(deep=False) if hasattr(each, "get_params") else {}
-        if library(each) == "catboost":
-            files = options.get("allow_writing_files", False)
-            each.set_params(thread_count=threads, allow_writing_files=files)
-            if not {"verbose", "silent", "logging_level", "verbose_eval"} & set(options):
-                each.set_params(verbose=False)
-            continue
-        if options.get("random_state", 0) is None:
-            each.set_params(random_state=seed)
-        for name in {"n_jobs", "num_threads", "nthread"} & set(options):
-            # Only the innermost estimator gets the threads, or their numbers would multiply.
-            innermost = len(nested(each)) == 1
-            if options[name] not in (None, 1) or (innermost and gains_from_threads(each)):
-                each.set_params(**{name: threads if innermost else 1})
-        if library(each) == "lightgbm":
-            each.set_params(**_lightgbm_defaults(options))
-    return copy
-
-
-def gains_from_threads(estimator: Any) -> bool:
-    return type(estimator).__module__.startswith(THREADED)
-
-
-def _lightgbm_defaults(options: dict[str, Any]) -> dict[str, Any]:
-    """Quiet, and the same model on any number of threads, unless the user has chosen."""
-    defaults: dict[str, Any] = {}
-    if not {"verbose", "verbosity"} & set(options):
-        defaults["verbose"] = -1
-    if not {"deterministic", "force_row_wise", "force_col_wise"} & set(options):
-        defaults |= {"deterministic": True, "force_col_wise": True}
-    return defaults
-
-
-def needs_codes(estimator: Any) -> bool:
-    """Whether it must be given class codes without gaps. Others get the user's own labels."""
-    fussy = any(library(each) == "xgboost" for each in nested(estimator))
-    return fussy or not classifies(estimator)

@@ -105,7 +105,7 @@ class Adapter(Learner):
 
     @property
     def isolation(self) -> Literal["none", "unknown", "random"]:
-        parts = nested(self.estimator)
+        parts = list(nested(self.estimator))
         if any(map(_draws_globally, parts)) and not self.prefit:
             return "random"
         known = all(library(each) in KNOWN_LIBRARIES for each in parts)
