@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import blendwise
-from blendwise.cli import options
+from blendwise.cli import parser as command_line
 from blendwise.cli.parser import COMMANDS, build_parser
 from blendwise.combine.recipes import NAMES
 from blendwise.members.presets import PRESETS
@@ -49,8 +49,8 @@ def test_version(run):
 
 
 def test_the_choices_are_the_librarys():
-    assert set(options.PRESETS) == set(PRESETS)
-    assert set(options.COMBINERS) == set(NAMES)
+    assert set(command_line.PRESETS) == set(PRESETS)
+    assert set(command_line.COMBINERS) == set(NAMES)
 
 
 @pytest.mark.parametrize(

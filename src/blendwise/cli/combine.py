@@ -22,11 +22,9 @@ from ..table.prediction_files.held_out import HeldOutFiles, pair_files
 from .combining import combining
 from .console import aside, show, tell
 from .files import check_outputs, read_options
-from .labelled import labelled_rows
 from .results import class_columns, prediction_table, scores, scores_text
-from .table_summary import task_line
-from .target import Target, read_target
-from .training_table import Columns, read_columns
+from .target import Target, labelled_rows, read_target
+from .training_table import Columns, read_columns, task_line
 
 
 def run(args: Namespace) -> None:
@@ -40,8 +38,10 @@ def run(args: Namespace) -> None:
     held_out = _read_held_out(truth, target, args)
     ids, tests = held_out.read_test(pairs) if pairs else (None, {})
 
-    everything = labelled_rows(truth.table.frame, [], TrainingFile(truth.origin.target), args.truth)
-    rows = labelled_rows(truth.table.frame, [], truth.origin, args.truth, held_out.rows)
+    everything = labelled_rows(
+        truth.table.frame, [], TrainingFile(truth.metadata.target), args.truth
+    )
+    rows = labelled_rows(truth.table.frame, [], truth.metadata, args.truth, held_out.rows)
     y = target.y[everything.positions.searchsorted(held_out.rows)]
     notes = [*truth.table.notes, *rows.notes, *held_out.notes]
     settings |= {"task": target.kind, "classes": target.task.classes, **rows.extras}

@@ -8,8 +8,7 @@ from ..training.comparison import compare_methods
 from ..training.inputs import FitArguments
 from .console import show
 from .settings import fit_settings, within_time_limit
-from .table_summary import announce
-from .training_table import read_training_table
+from .training_table import announce, read_training_table
 
 # The members alone, blending with and without a refit, and stacking.
 FITS = 4

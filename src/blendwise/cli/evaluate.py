@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from ..runtime.messages import on_command_line
 from ..runtime.metadata import TrainingFile
 from ..runtime.wording import counted
 from ..table.formats.source import Source
@@ -10,14 +11,13 @@ from ..task.target import task_for
 from ..training.evaluation import evaluate, new_rows
 from .console import show, tell
 from .files import open_model, read_options
-from .new_rows import NewRows, problems
+from .new_rows import NewRows, problems, read_scored_rows
 from .results import scores, scores_text
-from .scored_rows import read_scored_rows
 
 
 def run(args: Namespace) -> None:
     model = open_model(args)
-    trained_on = TrainingFile(**model.notes.get("table", {}))
+    trained_on = model.metadata.file
     if not (args.target or trained_on.target):
         raise ValueError(f"{args.model} does not know its target's name. Give it with --target.")
     file = NewRows(args.table, read_options(args), model.schema, trained_on)
@@ -28,7 +28,8 @@ def run(args: Namespace) -> None:
     tested = new_rows(model, rows.X, rows.y, args.metric, **rows.extras)
     evaluation, count = evaluate(model, tested), len(tested.y)
     tell(rows.notes)
-    results = {"rows": count, **scores(evaluation), **problems(batches), "notes": rows.notes}
+    notes = list(map(on_command_line, rows.notes))
+    results = {"rows": count, **scores(evaluation), **problems(batches), "notes": notes}
     show(results, scores_text(evaluation, f"{counted(count, 'row')} of {args.table}"), args.json)
 
 

@@ -28,13 +28,11 @@ from ..training.inputs import FitArguments
 from ..training.stages import HeldOut
 from .console import show, tell
 from .files import check_outputs, read_options
-from .labelled import Labelled
-from .new_rows import NewRows, id_like
+from .new_rows import NewRows, id_like, read_scored_rows
 from .results import scores, scores_text
-from .scored_rows import read_scored_rows
 from .settings import fit_settings, seconds_left, within_time_limit
-from .table_summary import announce
-from .training_table import TrainingTable, read_training_table
+from .target import Labelled
+from .training_table import TrainingTable, announce, read_training_table
 
 TIMED_ROWS = 200
 FEW_FOUND = 0.25
@@ -52,7 +50,7 @@ def run(args: Namespace) -> None:
     arguments = FitArguments(rows.X, training.target.y, **rows.extras, schema=training.schema)
     outcome = fit_blend(within_time_limit(settings, args), arguments)
     predictor = outcome.predictor
-    predictor.metadata.file = training.origin
+    predictor.metadata.file = training.metadata
     try:
         with thread_limit(args.jobs):
             test_rows = new_rows(predictor, test.X, test.y, None, **test.extras) if test else None
@@ -72,9 +70,9 @@ def run(args: Namespace) -> None:
 
 def _read_test(args: Namespace, training: TrainingTable) -> Labelled:
     """Read before training, so that a mistake in it costs no time."""
-    schema, origin = training.schema, training.origin
-    rows = NewRows(args.test, read_options(args), schema, origin)
-    return read_scored_rows(rows, schema, origin, training.target.task)[0]
+    schema, metadata = training.schema, training.metadata
+    rows = NewRows(args.test, read_options(args), schema, metadata)
+    return read_scored_rows(rows, schema, metadata, training.target.task)[0]
 
 
 def _score(predictor: Predictor, test: ScoredRows) -> Evaluation:
@@ -115,7 +113,7 @@ def _write_held_out(held_out: HeldOut, training: TrainingTable, path: str) -> No
 
 def _joinable_ids(training: TrainingTable) -> pl.Series | None:
     """IDs with gaps or repeats could not be joined on, so row numbers take their place."""
-    if not (name := training.origin.id or id_like(training.schema)):
+    if not (name := training.metadata.id or id_like(training.schema)):
         return None
     ids = training.columns.table.written(name)
     keys = id_keys(ids).fill_null("")

@@ -1,13 +1,132 @@
-"""The commands and their help. Nothing here may import a library that is slow to load."""
+"""The commands, their options and their help. Nothing here may import a slow library."""
 
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+import math
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
-from . import options
 
+# Named here too, because help must not wait for the libraries that their own modules import.
+PRESETS = ("fast", "default", "best")
+COMBINERS = ("auto", "greedy", "pool", "mean", "rank", "logistic", "linear", "tree")
 TABLE_OUT = "a .csv, .xlsx, .parquet or .json file (default: CSV on standard output)"
+
+
+def _checked(kind: type, suits: Callable[[Any], bool], expected: str) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            if suits(value := kind(text)):
+                return value
+        except ValueError:
+            pass
+        raise ArgumentTypeError(f'expected {expected}, but got "{text}"')
+
+    return convert
+
+
+share = _checked(float, lambda x: 0 < x < 1, "a share between 0 and 1, such as 0.3")
+coverage = _checked(float, lambda x: 0 < x < 1, "a share between 0 and 1, such as 0.9")
+_seconds = _checked(float, lambda x: 0 < x < math.inf, "a number of seconds above 0")
+_chance = _checked(float, lambda x: 0 <= x <= 1, 'a number from 0 to 1, or "auto"')
+_count = _checked(int, lambda n: n >= 1, "a whole number from 1 up")
+_folds = _checked(int, lambda n: n >= 2, "a whole number from 2 up")
+_jobs = _checked(int, bool, "a number of cores, or -1 for all")
+_seed = _checked(int, lambda n: 0 <= n < 2**32, "a whole number from 0 to 4294967295")
+
+
+def _threshold(text: str) -> float | str:
+    return text if text == "auto" else _chance(text)
+
+
+def _members(text: str) -> list[str]:
+    if names := text.replace(",", " ").split():
+        return list(dict.fromkeys(names))
+    raise ArgumentTypeError("expected names such as linear,lightgbm")
+
+
+def add_columns(group: Any, option: str, help: str) -> None:
+    help = f"{help}; may be repeated"
+    group.add_argument(option, action="append", default=[], metavar="COL", help=help)
+
+
+def add_model_file(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a .blend file")
+    parser.add_argument(
+        "--trust", action="store_true", help="open a model that runs its own estimators' code"
+    )
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("reading, where a file leaves something open").add_argument
+    add("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
+    add("--header-row", type=_count, metavar="N", help="the line or row of the column names")
+    add("--no-header", action="store_true", help="there are no names: use c1, c2, ...")
+    add("--encoding", metavar="NAME", help="such as utf-8, cp1252 or gbk")
+    add("--na", action="append", default=[], metavar="WORD", help="also means missing; repeatable")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--decimal", metavar="MARK", help='the decimal mark, "." or ","')
+
+
+def add_roles(parser: ArgumentParser, for_learning: bool) -> Any:
+    group = parser.add_argument_group("columns")
+    add = group.add_argument
+    add("--target", required=for_learning, metavar="COL", help="the column to predict")
+    add("--group", metavar="COL", help="rows of one group stay together")
+    add("--time", metavar="COL", help="dates or numbers that put the rows in order")
+    add("--weight", metavar="COL", help="how much each row counts")
+    if for_learning:
+        add("--id", metavar="COL", help="names each row, and is not learned from")
+        add_columns(group, "--categorical", "read as categories, even if it holds numbers")
+        add_columns(group, "--text", "learn from its words")
+        add_columns(group, "--number", "read as numbers, and anything else in it as missing")
+        add_columns(group, "--date", "read as dates, and anything else in it as missing")
+    return group
+
+
+def add_metric(group: Any, default: str) -> None:
+    help = f"such as roc_auc, f1, accuracy or mae (default: {default})"
+    group.add_argument("--metric", metavar="NAME", help=help)
+
+
+def add_combining(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("combining")
+    add = group.add_argument
+    add("--task", choices=("classification", "regression"), help="default: from the target")
+    add_metric(group, "log_loss or rmse")
+    add("--combiner", choices=COMBINERS, default="auto", metavar="NAME", help=", ".join(COMBINERS))
+    add("--max-members", type=_count, metavar="N", help="the most members that the blend may keep")
+    add("--positive", metavar="CLASS", help="of two classes, the one to find")
+    add(
+        "--threshold",
+        type=_threshold,
+        default="auto",
+        metavar="T",
+        help="the probability from which the positive class is predicted",
+    )
+    add("--seed", type=_seed, default=0, metavar="N", help="default: 0")
+
+
+def add_training(parser: ArgumentParser) -> None:
+    """All that `fit` and `compare` have in common."""
+    parser.add_argument("table", metavar="TABLE", help="a CSV, Excel, Parquet or JSON Lines file")
+    add_columns(add_roles(parser, for_learning=True), "--drop", "leave out")
+    group = parser.add_argument_group("members")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--preset", choices=PRESETS, help="which members, and how much effort")
+    either("--members", type=_members, metavar="A,B,C", help="such as linear,lightgbm,mlp")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--holdout", type=share, metavar="SHARE", help="blend: hold out this share of the rows")
+    either("--folds", type=_folds, metavar="K", help="stack: hold out each of K folds in turn")
+    add = group.add_argument
+    add("--no-refit", action="store_true", help="keep the split models, as textbook blending does")
+    add_combining(parser)
+    add = parser.add_argument_group("resources").add_argument
+    add("--time-limit", type=_seconds, metavar="S", help="seconds for the whole command")
+    add("--jobs", type=_jobs, default=-1, metavar="N", help="cores to use (default: all)")
+    add("--scheduler", metavar="ADDRESS", help="fit the members on this Dask cluster")
+    add("--cache", metavar="DIR", help="keep finished fits here, and reuse them")
+    add_reading(parser)
 
 
 class _Parser(ArgumentParser):
@@ -22,31 +141,31 @@ def _fit(parser: ArgumentParser) -> None:
     add("--test", metavar="TABLE", help="rows that are not learned from, and decide the verdict")
     add("--report", metavar="FILE", help="also write an HTML page about the model")
     add("--oof-out", metavar="FILE", help="also write the held-out predictions, for combine")
-    options.add_training(parser)
+    add_training(parser)
 
 
 def _predict(parser: ArgumentParser) -> None:
-    options.add_model_file(parser)
+    add_model_file(parser)
     add = parser.add_argument
     add("table", metavar="TABLE", help="the rows to predict")
     add("--out", metavar="FILE", help=TABLE_OUT)
-    options.add_columns(parser, "--keep", "copy to the output")
-    add("--interval", type=options.coverage, metavar="SHARE", help="add bounds, for regression")
-    options.add_reading(parser)
+    add_columns(parser, "--keep", "copy to the output")
+    add("--interval", type=coverage, metavar="SHARE", help="add bounds, for regression")
+    add_reading(parser)
 
 
 def _evaluate(parser: ArgumentParser) -> None:
-    options.add_model_file(parser)
+    add_model_file(parser)
     parser.add_argument("table", metavar="TABLE", help="rows with a target that are new to it")
-    options.add_metric(parser, "the model's own")
-    options.add_roles(parser, for_learning=False).description = "By default, those given to fit."
-    options.add_reading(parser)
+    add_metric(parser, "the model's own")
+    add_roles(parser, for_learning=False).description = "By default, those given to fit."
+    add_reading(parser)
 
 
 def _compare(parser: ArgumentParser) -> None:
     help = "the share of the rows to score on (default: 0.25)"
-    parser.add_argument("--test-size", type=options.share, default=0.25, metavar="SHARE", help=help)
-    options.add_training(parser)
+    parser.add_argument("--test-size", type=share, default=0.25, metavar="SHARE", help=help)
+    add_training(parser)
 
 
 def _combine(parser: ArgumentParser) -> None:
@@ -62,14 +181,14 @@ def _combine(parser: ArgumentParser) -> None:
         help="the same members' predictions for new rows, to blend",
     )
     add("--out", metavar="FILE", help=TABLE_OUT)
-    options.add_roles(parser, for_learning=True)
-    options.add_combining(parser)
-    options.add_reading(parser)
+    add_roles(parser, for_learning=True)
+    add_combining(parser)
+    add_reading(parser)
     parser.set_defaults(drop=[])
 
 
 def _report(parser: ArgumentParser) -> None:
-    options.add_model_file(parser)
+    add_model_file(parser)
     parser.add_argument("--out", default="report.html", metavar="FILE", help="default: report.html")
 
 

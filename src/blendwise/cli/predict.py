@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from ..runtime.messages import on_command_line
 from ..runtime.metadata import TrainingFile
 from ..runtime.predictor import Predictor, probabilities
 from ..runtime.wording import counted
@@ -18,7 +19,7 @@ def run(args: Namespace) -> None:
     model = open_model(args)
     if args.interval and model.intervals is None:
         raise ValueError(f"--interval is for regression, and {args.model} predicts classes.")
-    trained_on = TrainingFile(**model.notes.get("table", {}))
+    trained_on = model.metadata.file
     rows = NewRows(args.table, read_options(args), model.schema, trained_on)
     id_column = rows.find(trained_on.id or id_like(model.schema))
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
@@ -32,7 +33,8 @@ def run(args: Namespace) -> None:
     height = write_table(tables, args.out, print_json=args.json)
     tell(batches.notes)
     if args.out and args.json:
-        results = {"out": args.out, "rows": height, **problems(batches), "notes": batches.notes}
+        notes = list(map(on_command_line, batches.notes))
+        results = {"out": args.out, "rows": height, **problems(batches), "notes": notes}
         show(results, "", as_json=True)
     elif args.out:
         aside(f"Wrote {counted(height, 'row')} to {args.out}.")

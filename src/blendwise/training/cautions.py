@@ -3,7 +3,9 @@
 import numpy as np
 
 from ..members.base import Data
-from ..runtime.messages import warn
+from ..runtime.messages import message, warn
+from ..runtime.wording import quoted
+from ..table.values.cells import column_option
 
 # A column is tried as a giveaway on up to so many rows, and only in a table of at least so many.
 MOST_ROWS, LEAST_ROWS = 3000, 50
@@ -25,7 +27,7 @@ def _warn_of_giveaways(data: Data) -> None:
     rows = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
     orders = np.argsort(data.matrix[rows][:, used].T, axis=1, kind="stable")
     for column in np.array(used)[data.task.is_nearly_sorted(data.y[rows][orders])][:MOST_NAMED]:
-        warn(
-            f'Column "{data.schema.names[column]}" alone nearly gives away the target. If it is '
-            "not known at the time of a prediction, leave it out."
-        )
+        name = data.schema.names[column]
+        fact = f"Column {quoted(name)} alone nearly gives away the target."
+        fix = column_option(name, "ignore")
+        warn(message(t"{fact} If it is not known at the time of a prediction, use {fix}."))
