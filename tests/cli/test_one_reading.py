@@ -84,3 +84,16 @@ def test_options_declare_kinds_and_row_numbers_are_left_out(run):
     kinds = {name: column.kind for name, column in load("model.blend").schema_.items()}
     assert kinds == {"size": "number", "day": "date", "tag": "text"}
     assert 'To learn from it, use --number "c1".' in printed
+
+
+def test_a_loaded_model_uses_the_files_decimal_mark_and_missing_values(run):
+    rows = np.arange(ROWS)
+    pd.DataFrame({"x": rows * 50.5, "y": rows / 7}).to_csv(
+        "t.csv", sep=";", decimal=",", index=False
+    )
+    run("fit t.csv --target y --members linear --folds 2 --jobs 1 --na -999 --na unknown")
+    schema = load("model.blend").schema_
+    cells = ["1.234", 1.234, "1,5", "-999", -999, "Unknown"]
+    read = schema.encode([{"x": cell} for cell in cells])[:, 0]
+    np.testing.assert_equal(read, [1234, 1.234, 1.5, np.nan, np.nan, np.nan])
+    assert np.isnan(schema.encode(pd.DataFrame({"x": [-999.0]}))).all()

@@ -128,6 +128,11 @@ def test_python_refuses_a_cell_that_it_cannot_read(value):
         encoded(infer_schema(pd.DataFrame({"x": ROWS})), "x", [value])
 
 
+def test_whole_numbers_as_text_are_numbers_and_a_warning_says_so():
+    with pytest.warns(UserWarning, match='codes, use columns={"zip": "category"}'):
+        assert infer_schema(pd.DataFrame({"zip": ["10115", "20095"] * 9}))["zip"].kind == "number"
+
+
 def test_a_declared_category_stays_one():
     schema = infer_schema(pd.DataFrame({"x": pd.Categorical([3, 3, 5] * 5)}))
     assert schema["x"].levels == ("3", "5")

@@ -172,7 +172,10 @@ class _Draft:
             if needs_all and is_encodable and (may_be_codes or not is_standard):
                 return
             if may_be_codes:
-                return
+                self.warning = (
+                    f"Column {quoted(self.name)} holds whole numbers as text, and is read as "
+                    f"numbers. If they are codes, use {column_option(self.name, 'category')}."
+                )
         self.kind = "date" if reading.values.dtype == pl.Datetime else "number"
         self.format = replace(reading.format, keep_text=needs_all and self.values.dtype == object)
         self.values = reading.values.to_numpy()
