@@ -43,12 +43,8 @@ def run(args: Namespace) -> None:
 def _predicted(
     model: Predictor, X: Any, trained_on: TrainingFile, coverage: float | None
 ) -> dict[str, Any]:
+    if not model.classes:
+        return model.predict_columns(X, interval=coverage)
     blend = model.blend(X)
-    predicted = model.decide(blend)
-    if model.classes:
-        chances = probabilities(blend) if model.gives == "probabilities" else None
-        return class_columns(predicted, chances, model.classes, trained_on.labels)
-    if not (coverage and model.intervals):
-        return {"prediction": predicted}
-    lower, upper = model.intervals.around(predicted, coverage).T
-    return {"prediction": predicted, "lower": lower, "upper": upper}
+    chances = probabilities(blend) if model.gives == "probabilities" else None
+    return class_columns(model.decide(blend), chances, model.classes, trained_on.labels)

@@ -109,7 +109,8 @@ class _Codes(dict[Any, float]):
             self.update(dict.fromkeys((*MISSING_IN_TEXT, *format.missing), math.nan))
         for code, level in enumerate(levels):
             self[level] = float(code)
-            self.loose.setdefault(self._folded(level), float(code))
+            if not format.exact:
+                self.loose.setdefault(self._folded(level), float(code))
 
     def _folded(self, text: str) -> str:
         return folded(plain_letters(text) if self.tidy else text)

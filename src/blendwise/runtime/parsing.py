@@ -69,6 +69,8 @@ class Format:
         The user named the column's kind, and values of no such kind count as missing.
     keep_text : bool
         The user's own members were fitted on the text of these numbers or dates.
+    exact : bool
+        A category matches only as it is written, because the user's own members read it so.
     """
 
     decimal: str = ""
@@ -80,6 +82,7 @@ class Format:
     tidy: bool = False
     coerce: bool = False
     keep_text: bool = False
+    exact: bool = False
 
     def __str__(self) -> str:
         remarks = [
