@@ -100,7 +100,7 @@ def words(value: Any) -> set[str]:
 
 
 class _Codes(dict[Any, float]):
-    """A category's codes: by exact spelling first, then by a folded one. Any other is unseen."""
+    """A category's codes: by spelling, and else folded unless `exact`. Any other is unseen."""
 
     def __init__(self, levels: tuple[str, ...], format: Format) -> None:
         self.tidy = format.tidy
