@@ -26,6 +26,7 @@ ROWS = [
     ["005", 52, 980.0, datetime(2022, 3, 4), "Paris"],
     ["006", 39, 15.5, datetime(2021, 11, 9), "São Paulo"],
 ]
+HEADER = ",".join(NAMES)
 CLEAN = pl.DataFrame(ROWS, NAMES, orient="row")
 KINDS = {"id": "text", "age": "number", "income": "number", "joined": "date"}
 
@@ -84,6 +85,16 @@ FORMS = {
     "group names": ",Person,Money,Other,\n" + text(),
     "units row": text().replace("city\n", "city\n,years,EUR,,\n"),
     "units row of dashes": text().replace("city\n", "city\n,-,-,,\n"),
+    "dashes for all units": text().replace("city\n", "city\n-,-,-,-,-\n"),
+    "rule under the header": text("|").replace("city\n", "city\n--|---|:---:|====|---\n"),
+    "repeated header": text().replace("\n004", f"\n{HEADER}\n004"),
+    "files joined end to end": text(quoting=csv.QUOTE_ALL).replace(
+        '\n"004"', '\n\ufeff"' + '","'.join(NAMES) + '"\n"004"'
+    ),
+    "titled blocks": "North\n" + text().replace("\n004", f"\n\nSouth\n{HEADER}\n004"),
+    "blocks with units and totals": text()
+    .replace("\n004", f"\nTotal,76,9,,\n,,,,\nSouth region,,,,\n{HEADER}\n004")
+    .replace("city\n", "city\n,years,EUR,,\n"),
     "total": text() + "Total,195,1252210.5,,\n",
     "remark": text() + "\nSource: our CRM\n",
     "empty lines": "\n\n" + text().replace("\n003", "\n  \n\n003") + "\n\n",
@@ -123,6 +134,12 @@ def test_workbook_with_a_cover_sheet_a_title_and_a_margin(save_workbook):
         *([None, *row] for row in [NAMES, *ROWS[:2], [], *ROWS[2:]]),
     ]
     assert_reads_clean(save_workbook(About=[["Exported on Monday"]], Data=rows))
+
+
+def test_workbook_with_a_codebook_first_and_a_repeated_header(save_workbook):
+    codebook = [["Variable", "Meaning"], *([name, f"The {name}"] for name in [*NAMES, *"uvwxyz"])]
+    rows = [["North"], NAMES, *ROWS[:3], [], ["South"], NAMES, *ROWS[3:]]
+    assert_reads_clean(save_workbook(Variables=codebook, Data=rows))
 
 
 def test_parquet_with_narrow_types(tmp_path):

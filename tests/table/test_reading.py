@@ -150,7 +150,7 @@ def test_headers(content, options, names, first, save):
     "content",
     [
         "name,city\nAnn,Rome\nCy,Oslo\nDi,Rome\nBo Chen,\n",
-        "a,b\n-,-\n1,2\n3,4\n5,6\n",
+        "a,b\n-,-\n1,2\n3,-\n5,6\n",
         "a,b\nunknown,unknown\n1,2\n3,4\n5,6\n",
         "a,b\n3 kg,4 kg\n1,2\n3,4\n5,6\n",
     ],

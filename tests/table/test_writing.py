@@ -45,6 +45,12 @@ def test_a_workbook_keeps_text_and_long_ids_as_text(tmp_path):
     assert {cell.data_type for row in rows for cell in row} == {"s"}
 
 
+def test_dates_before_excels_first_year_read_back(tmp_path):
+    frame = pl.DataFrame({"born": [datetime(1642, 12, 25), datetime(1912, 6, 23)]})
+    write_table(frame, tmp_path / "out.xlsx")
+    assert_frame_equal(read_table(tmp_path / "out.xlsx").frame, frame)
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [(range(1_048_576), "1,048,575 rows"), (["x" * 40_000], "32,767 characters")],

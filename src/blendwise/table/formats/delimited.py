@@ -8,10 +8,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import TextIO
 
 import polars as pl
@@ -19,7 +18,9 @@ import polars as pl
 from ...runtime.messages import message
 from ...runtime.wording import counted
 from . import limits
-from .header import SAMPLE_ROWS, Row, find_header, without_footer
+from .body import Body
+from .content import Content
+from .header import SAMPLE_ROWS, Row, find_header
 from .options import HEADER_ROW, ReadOptions
 from .source import PLACE, Source, with_places
 from .text import TextFile, text_file
@@ -33,6 +34,8 @@ _NO_SEPARATOR = "\x1f"
 _END_OF_FILE = "\x1f\x1e"
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\s]*')
 _QUOTED_CELL = re.compile(r'(?<![^\n,;|\t ])"[^"]*(?:""[^"]*)*"')
+_NUMBER = r"(?<!\S)[-+]?[\d.]++(?:[eE][-+]?\d+)?(?!\S)"
+_PADDED_NUMBERS = re.compile(rf"{_NUMBER} {{2,}}({_NUMBER}|[?]|NA)")
 
 # A row's first line, its last line, and its cells.
 type _Record = tuple[int, int, list[str]]
@@ -51,7 +54,7 @@ class _Dialect:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
         all_lines: Iterable[str] = chain(lines, self.text.lines(file))
         if self.separator == " ":
-            all_lines = (line.strip() + "\n" for line in all_lines)
+            all_lines = (line.replace("\t", " ").strip() + "\n" for line in all_lines)
         reader = csv.reader(
             chain(all_lines, [_END_OF_FILE]), delimiter=self.separator, skipinitialspace=self.padded
         )
@@ -69,23 +72,34 @@ class _Dialect:
             yield start, first + reader.line_num - 1, cells
 
     def line(self, number: int) -> str:
-        return f"Line {number:,} of {self.text.path}"
+        return f"Line {number:,} of {self.text.content}"
 
 
-def open_delimited(path: Path, options: ReadOptions, usual_encoding: str | None) -> Source:
-    notes: list[str] = []
-    text = text_file(path, options, usual_encoding, notes)
+def open_delimited(
+    content: Content, options: ReadOptions, usual_encoding: str | None, notes: list[str]
+) -> Source:
+    text = text_file(content, options, usual_encoding, notes)
     dialect, records = _sniff(text, first=options.header_row or 1)
     rows = [Row(start, [cell.strip() for cell in cells]) for start, _, cells in records]
-    header = find_header(rows, options, str(path), "line", notes)
+    header = find_header(rows, options, str(content), "line", notes)
     # A name may hold a line break, so the header can end on a later line than it starts on.
     header_ends = [end for start, end, _ in records if start < header.first_data]
     skip = max(header_ends, default=header.first_data - 1)
+
+    def batches(_: Sequence[str]) -> Iterator[pl.DataFrame]:
+        body, short_lines = Body(header, str(content), "line", notes), list[int]()
+        yield from body.data_rows(_batches(dialect, header.names, skip, short_lines))
+        if short_lines := [line for line in short_lines if line not in body.skipped]:
+            notes.append(
+                f"{counted(len(short_lines), 'line')} had fewer cells than the header, first line "
+                f"{short_lines[0]:,}. The absent cells are missing values."
+            )
+
     return Source(
-        str(path),
+        str(content),
         options,
         header.names,
-        lambda _: without_footer(_batches(dialect, header.names, skip, notes), "line", notes),
+        batches,
         notes,
         unit="line",
         separator=dialect.separator,
@@ -110,7 +124,7 @@ def _sniff(text: TextFile, first: int) -> tuple[_Dialect, list[_Record]]:
         dialect = _Dialect(text, separator, padded)
         records = []
         for start, end, cells in dialect.records(lines, first, file):
-            limits.check_columns(len(cells), str(text.path))
+            limits.check_columns(len(cells), str(text.content))
             records.append((start, end, cells))
     return dialect, records
 
@@ -129,22 +143,38 @@ def _likeliest_separator(lines: list[str]) -> str:
         return rows_by_count.total() + max(rows_by_count.values(), default=0)
 
     best = max(_SEPARATORS, key=score)
+    if best == "\t" and _mixes_spaces_and_tabs(rows):
+        return " "
     one_column_of_decimals = all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows[1:])
     if best in rows[0] or (score(best) >= len(rows) and not one_column_of_decimals):
         return best
-    aligned = len({len(row.split()) for row in rows}) == 1 and len(rows[0].split()) > 1
-    has_number = re.search(r"(^|\s)-?[\d.]+(\s|$)", rows[-1])
-    return " " if aligned and has_number else _NO_SEPARATOR
+    rows = [row for row in rows if not row.startswith("#")] or rows
+    is_aligned = _have_equal_words(rows) and re.search(_NUMBER, rows[-1])
+    return " " if is_aligned or _have_padded_numbers(rows) else _NO_SEPARATOR
+
+
+def _mixes_spaces_and_tabs(rows: list[str]) -> bool:
+    """Whether spaces separate numbers, and a tab only some columns, such as a name at the end."""
+    if not _have_equal_words(rows) or len(rows[-1].split()) <= rows[-1].count("\t") + 1:
+        return False
+    return "\t" not in rows[0] or _have_padded_numbers(rows)
+
+
+def _have_equal_words(rows: list[str]) -> bool:
+    return len({len(row.split()) for row in rows}) == 1 and len(rows[0].split()) > 1
+
+
+def _have_padded_numbers(rows: list[str]) -> bool:
+    return sum(bool(_PADDED_NUMBERS.search(row)) for row in rows) * 2 > len(rows)
 
 
 def _batches(
-    dialect: _Dialect, names: list[str], skip: int, notes: list[str]
+    dialect: _Dialect, names: list[str], skip: int, short_lines: list[int]
 ) -> Iterator[pl.DataFrame]:
     """The rows after the first `skip` lines, as text."""
     # Each column of each block has a fixed cost, so a wide file is cut into larger blocks.
     size = BLOCK_CHARACTERS * min(1 + len(names) // 200, 8)
     line = skip + 1
-    short_lines: list[int] = []
     with dialect.text.open() as file:
         lines = dialect.text.lines(file)
         for _ in range(skip):
@@ -157,11 +187,6 @@ def _batches(
                 records = list(dialect.records(io.StringIO(block).readlines(), line, file))
                 yield _irregular_frame(records, dialect, names, short_lines)
                 line = records[-1][1] + 1
-    if short_lines:
-        notes.append(
-            f"{counted(len(short_lines), 'line')} had fewer cells than the header, first line "
-            f"{short_lines[0]:,}. The absent cells are missing values."
-        )
 
 
 def _split_regular(block: str, dialect: _Dialect, names: list[str]) -> pl.DataFrame | None:

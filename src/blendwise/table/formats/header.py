@@ -1,25 +1,22 @@
-"""Find the table among titles, units, totals and notes, in a sheet or a delimited file."""
+"""Find the column names among titles, group names and units, in a sheet or a delimited file."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-
-import polars as pl
 
 from ...runtime.messages import Message, message, option
 from ...runtime.parsing import MISSING_AMONG_NUMBERS
 from ...runtime.wording import quoted
 from .names import clean_names
 from .options import HEADER_ROW, NO_HEADER, ReadOptions
-from .source import PLACE
 
 SAMPLE_ROWS = 100
 
 _MAX_TITLE_ROWS = 20
 # A "figure" is a number, an amount, a date or a time. A "word" is any other cell but a gap.
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]?\s?[.,]?\d[\d.,:/\s'T-]*([eE][-+]?\d+)?\s?[%)$€£Z]?")
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|итого|合计|总计|合計):?", re.IGNORECASE)
+_YEAR = re.compile(r"(19|20)\d\d")
+_RULE = re.compile(r"[-=+:\s]*[-=]{2}[-=+:\s]*")
 
 
 @dataclass(frozen=True)
@@ -48,11 +45,18 @@ class Row:
 
 @dataclass(frozen=True)
 class Header:
-    """The column names, those among them that the file left blank, and where the data starts."""
+    """The column names, those among them that the file left blank, and where the data starts.
+
+    `rows` are the rows of names, units and descriptions, and `titles` are those above them.
+    `figures` are the positions of the columns that hold numbers or dates.
+    """
 
     names: list[str]
     unnamed: list[str]
     first_data: int
+    titles: list[Row]
+    rows: list[Row]
+    figures: list[int]
 
 
 def find_header(
@@ -67,25 +71,37 @@ def find_header(
     if not rows:
         raise ValueError(f"{file} is empty.")
     figures = _figure_columns(rows)
-    if not options.header_row:
-        rows = _below_titles(rows, figures, unit, notes)
-    top = rows[0]
-    body = [Row(r.number, ["NA" if c in options.na else c for c in r.cells]) for r in rows[1:]]
+    start = 0 if options.header_row else _count_titles(rows, figures)
+    end = start + 1
+    rows[end:] = [
+        Row(row.number, ["NA" if cell in options.na else cell for cell in row.cells])
+        for row in rows[end:]
+    ]
+    if not options.no_header:
+        start, end = _stacked_rows(rows, start, figures)
+    titles, stack, body = rows[:start], rows[start:end], rows[end:]
+    notes.extend(f"Skipped {unit} {row.number} above the table: {row.shown}." for row in titles)
     if options.no_header:
-        width = max(len(row.cells) for row in rows)
-        return Header(clean_names([""] * width, notes), [], top.number)
-    if not options.header_row:
-        _check_header(top, body, figures, file, unit)
-    last = top
-    if body and _is_units(body[0], figures):
-        last = body[0]
-        notes.append(f"Skipped {unit} {last.number} under the header as units: {last.shown}.")
-    names = clean_names(top.cells, notes)
-    unnamed = [name for name, cell in zip(names, top.cells, strict=True) if not cell]
-    return Header(names, unnamed, last.number + 1)
+        names = clean_names([""] * max(len(row.cells) for row in rows[start:]), notes)
+        return Header(names, [], stack[0].number, titles, [], figures)
+
+    cells = _joined(stack)
+    if len(stack) > 1:
+        place = f"{unit}s {stack[0].number} to {stack[-1].number}"
+        notes.append(f"Joined {place} into column names, such as {quoted(max(cells, key=len))}.")
+    elif not options.header_row:
+        _check_header(stack[0], body, figures, file, unit)
+    for row in body[:_MAX_TITLE_ROWS]:
+        if not (role := _role_under_header(row, body, figures)):
+            break
+        notes.append(f"Skipped {unit} {row.number} under the header as {role}: {row.shown}.")
+        stack.append(row)
+    names = clean_names(cells, notes)
+    unnamed = [name for name, cell in zip(names, cells, strict=True) if not cell]
+    return Header(names, unnamed, stack[-1].number + 1, titles, stack, figures)
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return not _FIGURE.fullmatch(cell) and cell.lower() not in MISSING_AMONG_NUMBERS
 
 
@@ -95,7 +111,7 @@ def _figure_columns(rows: list[Row]) -> list[int]:
     columns = []
     for column in range(max((len(row.cells) for row in lower), default=0)):
         cells = [row.cell(column) for row in lower]
-        if sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > sum(map(_is_word, cells)):
+        if sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > sum(map(is_word, cells)):
             columns.append(column)
     return columns
 
@@ -103,11 +119,11 @@ def _figure_columns(rows: list[Row]) -> list[int]:
 def _could_be_header(row: Row, figures: list[int]) -> bool:
     """Whether the row's cells are distinct, with a word over every column of figures."""
     distinct = len(set(row.filled)) == len(row.filled)
-    return bool(figures) and distinct and all(_is_word(row.cell(column)) for column in figures)
+    return bool(figures) and distinct and all(is_word(row.cell(column)) for column in figures)
 
 
-def _below_titles(rows: list[Row], figures: list[int], unit: str, notes: list[str]) -> list[Row]:
-    """The rows from the first that is no title, comment or line of group names."""
+def _count_titles(rows: list[Row], figures: list[int]) -> int:
+    """How many of the first rows are titles, comments or lines of group names."""
     widest = max(len(row.filled) for row in rows)
     headers = [i for i, row in enumerate(rows[:_MAX_TITLE_ROWS]) if _could_be_header(row, figures)]
     last_header = max(headers, default=0)
@@ -117,9 +133,8 @@ def _below_titles(rows: list[Row], figures: list[int], unit: str, notes: list[st
         is_preamble = is_short and (index < last_header or row.filled[0].startswith("#"))
         is_over_header = filled < len(below.filled) and _could_be_header(below, figures)
         if not (is_preamble or is_over_header or _is_sparse_title(row, widest, figures)):
-            return rows[index:]
-        notes.append(f"Skipped {unit} {row.number} above the table: {row.shown}.")
-    return rows[-1:]
+            return index
+    return len(rows) - 1
 
 
 def _is_sparse_title(row: Row, widest: int, figures: list[int]) -> bool:
@@ -129,19 +144,97 @@ def _is_sparse_title(row: Row, widest: int, figures: list[int]) -> bool:
     lacks_index_name = not row.cells[0] and filled + 1 == len(row.cells) == widest
     if filled * 2 > widest or lacks_index_name:
         return False
-    return filled == 1 or (any(map(_is_word, row.filled)) and not _could_be_header(row, figures))
+    return filled == 1 or (any(map(is_word, row.filled)) and not _could_be_header(row, figures))
 
 
-def _is_units(row: Row, figures: list[int]) -> bool:
+def _stacked_rows(rows: list[Row], top: int, figures: list[int]) -> tuple[int, int]:
+    """The start and end of the rows around `top` that only together name every column."""
+
+    def tell_more_apart(upper: list[Row], lower: list[Row]) -> bool:
+        alone, together = (upper, lower), upper + lower
+        return _count_names(together) > max(map(_count_names, alone))
+
+    start, end = top, top + 1
+    while start and _holds_groups(rows[start - 1], below=rows[start]):
+        if not tell_more_apart([rows[start - 1]], rows[start:end]):
+            break
+        start -= 1
+    while end + 1 < len(rows) and _holds_names(rows[end], rows[start:end], rows[-1], figures):
+        if not tell_more_apart(rows[start:end], [rows[end]]):
+            break
+        end += 1
+    return start, end
+
+
+def _count_names(stack: list[Row]) -> int:
+    return len(set(_joined(stack)) - {""})
+
+
+def _holds_groups(row: Row, below: Row) -> bool:
+    """Whether a row could hold the names of groups of columns, unlike "Date:" and its value."""
+    is_label = any(cell.endswith(":") for cell in row.filled)
+    return len(row.filled) > 1 and row.number + 1 == below.number and not is_label
+
+
+def _holds_names(row: Row, above: list[Row], data: Row, figures: list[int]) -> bool:
+    """Whether a row under the header has words or years where the data has other figures."""
+    over = {column: row.cell(column) for column in figures if row.cell(column)}
+    for column, cell in over.items():
+        is_year = _YEAR.fullmatch(cell) and not _YEAR.fullmatch(data.cell(column))
+        if not (is_year or _is_label(cell)):
+            return False
+    # Under a header of several rows, pandas gives the index's name a row of its own.
+    names_index = len(above) > 1 and row.filled == row.cells[:1]
+    return len(set(over.values())) > 1 or names_index
+
+
+def _joined(stack: list[Row]) -> list[str]:
+    """Each column's cells from top to bottom. A group's name also covers the blanks after it."""
+    names = []
+    left = [""] * len(stack)
+    for column in range(max(len(row.cells) for row in stack)):
+        parts = [row.cell(column) for row in stack]
+        own = next((level for level, part in enumerate(parts) if part), 0)
+        # A name with nothing under it is one column's, and no group's.
+        if any(left[own:]):
+            parts[:own] = left[:own]
+        names.append(" ".join(dict.fromkeys(filter(None, parts))))
+        left = parts
+    return names
+
+
+def _is_label(cell: str) -> bool:
+    """Whether a cell is a word, and not an amount such as "3 kg"."""
+    return is_word(cell) and not cell[0].isdecimal()
+
+
+def _role_under_header(row: Row, body: list[Row], figures: list[int]) -> str:
+    """What a row is that stands between the names and the data, or "" if it is data."""
+    if all(_RULE.fullmatch(cell) for cell in row.filled) and len(row.filled) > 1:
+        return "a rule"
+    if _is_units(row, body, figures):
+        return "units"
+    return "descriptions" if len(body) > 2 and _has_labels_over(row, figures) else ""
+
+
+def _has_labels_over(row: Row, figures: list[int]) -> bool:
+    """Whether the row has a word over every column of figures, and not the same over all."""
+    cells = {row.cell(column) for column in figures}
+    return len(cells) > 1 and all(map(_is_label, cells))
+
+
+def _is_units(row: Row, body: list[Row], figures: list[int]) -> bool:
     """Whether the row gives the units of the figures, as in "kg" and "[m]", with "-" for none."""
     units = {row.cell(column) for column in figures} - {""}
-    words = {cell for cell in units if _is_word(cell) and not cell[0].isdecimal()}
+    words = set(filter(_is_label, units))
     if not units or not units <= {*words, "-"}:
         return False
     if not all(cell[0] in "([-" for cell in set(row.filled) - units):
         return False
     if not words:
-        return set(row.cells) == {"-", ""}  # Dashes alone are a row of gaps.
+        # Dashes alone are a row of gaps in a table that writes its other gaps so.
+        has_dashes = any("-" in other.cells for other in body if other is not row)
+        return "" in row.cells or (len(row.cells) > 1 and not has_dashes)
     # One bare word is more likely a slip in the first row of data.
     return len(units) > 1 or any(cell[0] in "([" for cell in words)
 
@@ -156,11 +249,7 @@ def _check_header(top: Row, body: list[Row], figures: list[int], file: str, unit
                 t"the columns c1 to c{len(top.cells)}, or {top.as_header} if these are names."
             )
         )
-    if len(body) < 3 or len(figures) < 2:
-        return
-    second = body[0]
-    has_amounts = any(second.cell(column)[:1].isdigit() for column in figures)
-    if _could_be_header(second, figures) and not has_amounts and not _is_units(second, figures):
+    if body and _role_under_header(second := body[0], body, figures) == "descriptions":
         raise ValueError(
             message(
                 t"{place} and the next both look like column names: {top.shown} and "
@@ -172,7 +261,7 @@ def _check_header(top: Row, body: list[Row], figures: list[int], file: str, unit
 def _is_data(top: Row, body: list[Row], figures: list[int]) -> bool:
     """Whether the top row has figures over the figures or, lacking those, repeats cells below."""
     over = [top.cell(column) for column in figures if top.cell(column)]
-    if any(map(_is_word, over)):
+    if any(map(is_word, over)):
         return False
     if over:
         return not _are_numbered_names(
@@ -190,60 +279,5 @@ def _are_numbered_names(cells: list[str], below: list[str]) -> bool:
     steps = {int(right) - int(left) for left, right in pairwise(cells)}
     over_fractions = sum("." in cell for cell in below) * 2 > len(below)
     regular = len(steps) == 1 and (len(cells) > 3 or cells[0] == "0" or len(cells[0]) == 4)
-    return min(steps) > 0 and (over_fractions or regular)
-
-
-def without_footer(
-    batches: Iterator[pl.DataFrame], unit: str, notes: list[str]
-) -> Iterator[pl.DataFrame]:
-    """The same batches, less the empty rows, totals and remarks that end the last one."""
-    held = next(batches, None)
-    if held is None:
-        return
-    for batch in batches:
-        if _filled_height(batch) > SAMPLE_ROWS:
-            yield held
-            held = batch
-            continue
-        # What looks like the end so far waits, with enough rows before it to judge it by.
-        cut = max(0, _filled_height(held) - SAMPLE_ROWS)
-        if cut:
-            yield held[:cut]
-        held = pl.concat([held[cut:], batch])
-    held = held[: _filled_height(held)]
-    while held.height > 1 and _is_footer(row := _last_row(held), held[-SAMPLE_ROWS:-1]):
-        notes.append(f"Skipped {unit} {row.number:,} below the table: {row.shown}.")
-        held = held[: _filled_height(held[:-1])]
-    yield held
-
-
-def _last_row(frame: pl.DataFrame) -> Row:
-    *cells, number = frame.row(-1)
-    return Row(number, ["" if cell is None else str(cell).strip() for cell in cells])
-
-
-def is_filled(frame: pl.DataFrame) -> pl.Series:
-    """Which rows hold anything."""
-    cells = pl.exclude(PLACE).cast(pl.String).str.strip_chars() != ""
-    return frame.select(pl.any_horizontal(cells).fill_null(False)).to_series()
-
-
-def _filled_height(frame: pl.DataFrame) -> int:
-    if not frame.height or _last_row(frame).filled:
-        return frame.height
-    filled = is_filled(frame).arg_true()
-    return filled[-1] + 1 if len(filled) else 0
-
-
-def _is_footer(row: Row, above: pl.DataFrame) -> bool:
-    """Whether the last row is a total, or a remark alone in the first column."""
-    label, *rest = row.filled
-    column = [str(cell).strip() for cell in above.to_series(row.cells.index(label))]
-    if _TOTAL.fullmatch(label):
-        return label not in column and not any(map(_is_word, rest))
-    if rest or len(row.cells) < 2 or not row.cells[0] or not _is_word(label):
-        return False
-    follows_gap = row.number > above[PLACE][-1] + 1 or not _last_row(above).filled
-    is_remark = follows_gap or ": " in label or label[0] in "#*(" or len(label.split()) > 3
-    unlike_column = " " in label and sum(" " in cell for cell in column) * 2 < len(column)
-    return (is_remark and unlike_column) or label == "```"
+    over_placeholders = len(below) > len(cells) and len(set(below)) == 1
+    return min(steps) > 0 and (over_fractions or over_placeholders or regular)

@@ -4,13 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import batched
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from . import limits
 from .cells import column_type, exact, to_column
+from .content import Content
 from .names import clean_names
 from .options import ReadOptions
 from .source import PLACE, Source
@@ -19,12 +19,13 @@ from .text import TextFile, text_file
 PIECE_CELLS = 200_000
 
 
-def open_json(path: Path, options: ReadOptions, usual_encoding: str | None) -> Source:
-    notes: list[str] = []
-    text = text_file(path, options, usual_encoding, notes)
+def open_json(
+    content: Content, options: ReadOptions, usual_encoding: str | None, notes: list[str]
+) -> Source:
+    text = text_file(content, options, usual_encoding, notes)
     with text.open() as file:
         unit = "record" if file.read(1000).lstrip().startswith("[") else "line"
-    dtypes = _column_types(_records(text, unit), str(path))
+    dtypes = _column_types(_records(text, unit), str(content))
     keys = dict(zip(clean_names(list(dtypes), notes), dtypes, strict=True))
 
     def column(name: str, records: Sequence[dict]) -> pl.Series:
@@ -40,7 +41,7 @@ def open_json(path: Path, options: ReadOptions, usual_encoding: str | None) -> S
             columns = [column(name, records) for name in names]
             yield pl.DataFrame([*columns, pl.Series(PLACE, places, pl.Int64)])
 
-    return Source(str(path), options, list(keys), batches, notes, unit, encoding=text.encoding)
+    return Source(str(content), options, list(keys), batches, notes, unit, encoding=text.encoding)
 
 
 def _column_types(records: Iterator[tuple[int, dict]], file: str) -> dict[str, pl.DataType]:
@@ -63,23 +64,25 @@ def _records(text: TextFile, unit: str) -> Iterator[tuple[int, dict]]:
         values: Iterator[tuple[int, Any]]
         if unit == "line":
             lines = enumerate(text.lines(file), start=1)
-            values = ((n, _parsed(line, n, text.path)) for n, line in lines if not line.isspace())
+            values = (
+                (n, _parsed(line, n, text.content)) for n, line in lines if not line.isspace()
+            )
         else:
-            values = enumerate(_parsed(file.read(), 1, text.path), start=1)
+            values = enumerate(_parsed(file.read(), 1, text.content), start=1)
         for number, value in values:
             if not isinstance(value, dict):
-                place = f"{unit.capitalize()} {number:,} of {text.path}"
+                place = f"{unit.capitalize()} {number:,} of {text.content}"
                 raise ValueError(f'{place} is not an object like {{"age": 31}}.')
             yield number, value
 
 
-def _parsed(content: str, first_line: int, path: Path) -> Any:
+def _parsed(text: str, first_line: int, file: Content) -> Any:
     try:
-        return json.loads(content.rstrip())
+        return json.loads(text.rstrip())
     except (ValueError, RecursionError) as error:
         line = first_line + getattr(error, "lineno", 1) - 1
         cause = getattr(error, "msg", "a value is too large")
         raise ValueError(
-            f"Line {line:,} of {path} is not valid JSON ({cause}). "
+            f"Line {line:,} of {file} is not valid JSON ({cause}). "
             "The file must hold one object a line, or one array of objects."
         ) from None

@@ -5,6 +5,10 @@ MAX_CELL_CHARACTERS = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000
 MAX_SHEET_CELLS = 50_000_000
+# A compressed file may unpack to this much, and past the second size to so many times its own.
+MAX_UNPACKED_BYTES = 20_000_000_000
+UNPACKED_BYTES_AT_ANY_RATIO = 250_000_000
+MAX_PACKING_RATIO = 200
 
 
 def check(amount: int, limit: int, unit: str, subject: str) -> None:

@@ -1,35 +1,64 @@
-"""Open a file with the reader for its format."""
+"""Open a file with the reader for its format, or say which other format it has."""
 
 import os
+import re
 from pathlib import Path
 
+from .content import ZIP_SIGNATURE, Content, compression_of, content_of
 from .delimited import open_delimited
 from .json_lines import open_json
 from .options import ReadOptions
 from .parquet import open_parquet
 from .source import Source, StrPath
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ARCHIVES = (b"\x1f\x8b", b"\xfd7zX", b"\x28\xb5\x2f\xfd")
+_WORKBOOKS = (ZIP_SIGNATURE, b"\xd0\xcf\x11\xe0")
+_SAVE_AS = "Save the table as CSV or Parquet"
+# The formats that are not read: how each starts, and what to do about it.
+_OTHER_FORMATS = {
+    "an ARFF file": (
+        rb"(?i)(\xef\xbb\xbf)?(\s*+%[^\r\n]*+)*+\s*+@relation\s",
+        f"{_SAVE_AS}; Weka and scipy.io.arff open it",
+    ),
+    "a Stata file": (
+        rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+        f"{_SAVE_AS}; pandas.read_stata opens it",
+    ),
+    "an SPSS file": (
+        rb"\$FL[23]@|.{40}ASCII SPSS PORT FILE",
+        f"{_SAVE_AS}; pandas.read_spss opens a .sav file",
+    ),
+    "a SAS file": (
+        rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}|\*\*COMPRESSED\*\*",
+        f"{_SAVE_AS}; pandas.read_sas opens it",
+    ),
+    "an R data file": (rb"RD[XA][23]\n|X\n\x00\x00\x00", _SAVE_AS),
+    "a MATLAB file": (rb"MATLAB \d\.\d MAT-file", _SAVE_AS),
+    "an HDF5 file": (rb"\x89HDF\r\n", _SAVE_AS),
+    "a Feather or Arrow file": (rb"ARROW1\x00", _SAVE_AS),
+    "a Python pickle": (rb"\x80[\x02-\x05][\x95c}\]]", _SAVE_AS),
+    "a NumPy array": (rb"\x93NUMPY", f"{_SAVE_AS}; only predictions may be a plain .npy file"),
+    "an SQLite database": (rb"SQLite format 3\x00", _SAVE_AS),
+    "a tar archive": (rb"(?s).{257}ustar(\x00|  \x00)", "Unpack it first"),
+    "a 7z or RAR archive": (rb"7z\xbc\xaf|Rar!\x1a", "Unpack it first"),
+}
 
 
 def open_source(path: StrPath, options: ReadOptions, usual_encoding: str | None = None) -> Source:
     """The first bytes decide, because exports often carry another format's extension."""
-    path = Path(path)
-    check_input(path)
-    with path.open("rb") as file:
-        start = file.read(4)
-    if start in _WORKBOOKS:
+    check_input(Path(path))
+    notes: list[str] = []
+    content = content_of(Path(path), notes)
+    head = content.head()
+    _refuse_other_formats(content, head)
+    if head.startswith(_WORKBOOKS):
         from .workbook import open_workbook  # Other files need not wait for calamine's import.
 
-        return open_workbook(path, options)
-    if start == b"PAR1":
-        return open_parquet(path, options)
-    if start.startswith(_ARCHIVES):
-        raise ValueError(f"{path} is compressed. Unpack it first.")
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
-        return open_json(path, options, usual_encoding)
-    return open_delimited(path, options, usual_encoding)
+        return open_workbook(content, options, notes)
+    if head.startswith(b"PAR1"):
+        return open_parquet(content, options, notes)
+    if content.suffix in (".json", ".jsonl", ".ndjson") or head.startswith(b'{"'):
+        return open_json(content, options, usual_encoding, notes)
+    return open_delimited(content, options, usual_encoding, notes)
 
 
 def check_input(path: Path) -> None:
@@ -41,3 +70,11 @@ def check_input(path: Path) -> None:
         raise PermissionError(f"Cannot read {path}: permission denied.")
     if not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
+
+
+def _refuse_other_formats(content: Content, head: bytes) -> None:
+    if compression_of(head):
+        raise ValueError(f"{content} is compressed twice. Unpack it first.")
+    for name, (start, advice) in _OTHER_FORMATS.items():
+        if re.match(start, head):
+            raise ValueError(f"{content} is {name}, which blendwise does not read. {advice}.")

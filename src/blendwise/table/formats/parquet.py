@@ -1,42 +1,102 @@
 """Read a Parquet file in slices."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 
 import polars as pl
 
 from . import limits
+from .content import Content
 from .names import clean_names
 from .options import ReadOptions
 from .source import Source, with_places
 
 PIECE_CELLS = 1_000_000
 
+# polars gives this for a date that nanoseconds cannot hold, whether early or late.
+_OUT_OF_RANGE = 2**63 - 1
+# pandas' frequencies, under their present and former names.
+_MONTHS_IN = {"Y": 12, "A": 12, "Q": 3, "M": 1}
+_DURATION_OF = {"h": "hours", "min": "minutes", "s": "seconds", "ms": "milliseconds"}
+_DURATION_OF |= {"us": "microseconds", "ns": "nanoseconds"}
+_FORMER_NAMES = {"H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_MONDAY_BEFORE_1970 = -3
 
-def open_parquet(path: Path, options: ReadOptions) -> Source:
-    notes: list[str] = []
-    with _readable(path):
-        table = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-        stored = table.collect_schema().names()
-        limits.check_columns(len(stored), str(path))
+
+def open_parquet(content: Content, options: ReadOptions, notes: list[str]) -> Source:
+    with _readable(content):
+        table = _scan(content)
+        schema = table.collect_schema()
         height = table.select(pl.len()).collect().item()
-    positions = {name: index for index, name in enumerate(clean_names(stored, notes))}
+    names = clean_names(schema.names(), notes)
+    columns = {
+        name: _plain(pl.nth(index), dtype).alias(name)
+        for index, (name, dtype) in enumerate(zip(names, schema.dtypes(), strict=True))
+    }
 
-    def batches(names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        columns = [pl.nth(positions[name]).alias(name) for name in names] or [pl.nth(0)]
-        step = max(1000, PIECE_CELLS // len(columns))
+    def batches(needed: Sequence[str]) -> Iterator[pl.DataFrame]:
+        chosen = [columns[name] for name in needed or names[:1]]
+        step = max(1000, PIECE_CELLS // len(chosen))
         for start in range(0, height, step):
-            with _readable(path):
-                batch = table.slice(start, step).select(columns).collect()
+            with _readable(content):
+                batch = table.slice(start, step).select(chosen).collect()
             yield with_places(batch, first=start + 1)
 
-    return Source(str(path), options, list(positions), batches, notes)
+    return Source(str(content), options, names, batches, notes)
+
+
+def _scan(content: Content) -> pl.LazyFrame:
+    """Spark's INT96 dates look like nanoseconds. Those beyond that range need microseconds."""
+    scan = partial(pl.scan_parquet, content.whole(), glob=False, hive_partitioning=False)
+    schema = scan().collect_schema()
+    limits.check_columns(len(schema), str(content))
+    widened = {}
+    for index, (name, dtype) in enumerate(schema.items()):
+        if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns":
+            latest = scan().select(pl.nth(index).to_physical().max()).collect().item()
+            if latest == _OUT_OF_RANGE:
+                widened[name] = pl.Datetime("us", dtype.time_zone)
+    downcast = pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
+    return scan(schema={**schema, **widened}, cast_options=downcast) if widened else scan()
+
+
+def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """An extension type as the values that it stores, but a pandas period as its start."""
+    if not isinstance(dtype, pl.BaseExtension):
+        return column
+    if dtype.ext_name() != "pandas.period":
+        return column.ext.storage()
+    return _period_start(column.ext.storage(), json.loads(dtype.ext_metadata() or "")["freq"])
+
+
+def _period_start(ordinal: pl.Expr, frequency: str) -> pl.Expr:
+    """`ordinal` counts periods from 1970. In "Q-MAR" and "W-WED", a year or a week ends there."""
+    unit, _, end = re.sub(r"^\d+", "", frequency).partition("-")
+    unit = _FORMER_NAMES.get(unit, unit)
+    if unit in _DURATION_OF:
+        return pl.datetime(1970, 1, 1) + pl.duration(
+            **{_DURATION_OF[unit]: ordinal}, time_unit="us"
+        )
+    if unit in _MONTHS_IN:
+        months = ordinal * _MONTHS_IN[unit] + _MONTHS.index(end or "DEC") - _MONTHS.index("DEC")
+        return pl.date(1970 + months // 12, months % 12 + 1, 1)
+    days = ordinal
+    if unit == "W":
+        days = (ordinal - 1) * 7 + _WEEKDAYS.index(end or "SUN") + _MONDAY_BEFORE_1970
+    elif unit == "B":
+        workdays = ordinal - _MONDAY_BEFORE_1970
+        days = workdays // 5 * 7 + workdays % 5 + _MONDAY_BEFORE_1970
+    return days.cast(pl.Date)
 
 
 @contextmanager
-def _readable(path: Path) -> Iterator[None]:
+def _readable(content: Content) -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError, pl.exceptions.PanicException:
-        raise ValueError(f"{path} is a damaged or incomplete Parquet file.") from None
+        raise ValueError(f"{content} is a damaged or incomplete Parquet file.") from None

@@ -1,17 +1,18 @@
 """A text file's bytes as lines of text."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TextIO
 
 import chardet
 
 from ...runtime.messages import message
 from . import limits
+from .content import Content
 from .options import ENCODING, ReadOptions
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -26,27 +27,31 @@ _WORD = re.compile(rb"(?:[\x81-\xfe]\d[\x81-\xfe]\d|[^\x00-\x20,;\d])+")
 class TextFile:
     """A file whose encoding is known."""
 
-    path: Path
+    content: Content
     encoding: str
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
         """The text, with any kind of line end as a line feed and without a byte-order mark."""
         try:
-            with self.path.open(encoding=self.encoding) as file:
-                if file.read(1) != "\ufeff":
-                    file.seek(0)
+            with self._decoded() as file:
+                has_mark = file.read(1) == "\ufeff"
+            with self._decoded() as file:
+                file.read(int(has_mark))
                 yield file
         except UnicodeError:
-            fault = f"{self.path} is not {self.encoding} text throughout"
+            fault = f"{self.content} is not {self.encoding} text throughout"
             raise ValueError(
                 message(t"{fault}. Name its encoding with {ENCODING}, or save it again as UTF-8.")
             ) from None
 
+    def _decoded(self) -> TextIO:
+        return io.TextIOWrapper(self.content.open(), encoding=self.encoding)
+
     def lines(self, file: TextIO) -> Iterator[str]:
         """The remaining lines of the opened file. One over the limit is never held whole."""
         while line := file.readline(limits.MAX_LINE_CHARACTERS + 1):
-            subject = f"A line of {self.path}"
+            subject = f"A line of {self.content}"
             limits.check(len(line), limits.MAX_LINE_CHARACTERS, "characters", subject)
             yield line
 
@@ -55,15 +60,17 @@ def is_unicode(encoding: str) -> bool:
     return encoding.lower().startswith("utf")
 
 
-def text_file(path: Path, options: ReadOptions, usual: str | None, notes: list[str]) -> TextFile:
+def text_file(
+    content: Content, options: ReadOptions, usual: str | None, notes: list[str]
+) -> TextFile:
     """The file in the user's encoding, or else in the detected one.
 
     If `usual`, the training file's encoding, is a code page, no other code page is considered:
     a few new rows are too little to tell them apart.
     """
     if options.encoding:
-        return TextFile(path, options.encoding)
-    sample = _sample(path)
+        return TextFile(content, options.encoding)
+    sample = _sample(content)
     code_pages: Sequence[str] = _CODE_PAGES
     # Windows takes "ansi" and "mbcs" for the machine's own code page, whichever that is.
     if usual and not is_unicode(usual) and usual.lower() not in ("ansi", "mbcs"):
@@ -76,25 +83,24 @@ def text_file(path: Path, options: ReadOptions, usual: str | None, notes: list[s
         compat_names=False,
     )["encoding"]
     if encoding is None:
-        fault = f"{path} is not a CSV, Excel, Parquet or JSON Lines file"
+        fault = f"{content} is not a CSV, Excel, Parquet or JSON Lines file"
         raise ValueError(message(t"{fault}. If it is text, name its encoding with {ENCODING}."))
     if not is_unicode(encoding):
         advice = t"If its letters look wrong, use {ENCODING}."
-        notes.append(message(t"{path} is read as {encoding}. " + advice))
-    return TextFile(path, encoding)
+        notes.append(message(t"{content} is read as {encoding}. " + advice))
+    return TextFile(content, encoding)
 
 
-def _sample(path: Path) -> bytes:
+def _sample(content: Content) -> bytes:
     """The distinct words that are not ASCII, wherever in the file they stand.
 
     A table repeats a few words thousands of times, which a detector takes for noise.
     """
+    head = content.head()
+    if b"\0" in head[:4] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return head  # UTF-16 and UTF-32 cannot be cut at the byte of a line feed.
     words: list[bytes] = []
-    with path.open("rb") as file:
-        head = file.read(_SAMPLE_BYTES)
-        if b"\0" in head[:4] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return head  # UTF-16 and UTF-32 cannot be cut at the byte of a line feed.
-        file.seek(0)
+    with content.open() as file:
         while len(words) < _SAMPLE_WORDS and (block := file.read(_SAMPLE_BYTES)):
             block += file.readline(limits.MAX_LINE_CHARACTERS)
             if not block.isascii():

@@ -4,7 +4,8 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import date
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,6 +22,7 @@ _EXCEL_ROWS = 1_048_575
 _EXCEL_COLUMNS = 16_384
 _EXCEL_CHARACTERS = 32_767
 _EXCEL_WHOLE_NUMBERS = 10**15
+_EXCEL_FIRST_YEAR = 1900
 _FORMULA_START = r"^\s*[-+=@]"
 # Signs alone, signed figures and single words cannot compute anything.
 _HARMLESS = r"^\s*([-+=@]+|[-+]\p{Sc}?[0-9., ]+([eE][-+]?[0-9]+)?[%\p{Sc}]?|[-+@]\p{L}+)\s*$"
@@ -55,10 +57,12 @@ def write_table(
     batches: pl.DataFrame | Iterable[pl.DataFrame],
     path: StrPath | None = None,
     print_json: bool = False,
+    verbatim: Collection[str] = (),
 ) -> int:
     """Write frames that have the same columns as one table, and return the number of rows.
 
     A file appears whole or not at all. Without `path`, CSV or JSON goes to standard output.
+    In CSV, the `verbatim` columns get no apostrophe before what looks like a formula.
     """
     height = 0
 
@@ -69,18 +73,18 @@ def write_table(
             yield batch
 
     if path is None:
-        _print(_json(counting()) if print_json else _csv(counting(), separator=","))
+        _print(_json(counting()) if print_json else _csv(counting(), ",", verbatim))
     else:
-        write = _writer(path)
+        write = _writer(path, verbatim)
         with replacing(path) as file:
             write(counting(), file)
     return height
 
 
-def _writer(path: StrPath) -> _Writer:
+def _writer(path: StrPath, verbatim: Collection[str] = ()) -> _Writer:
     writers: dict[str, _Writer] = {
-        ".csv": lambda batches, file: file.writelines(_csv(batches, separator=",")),
-        ".tsv": lambda batches, file: file.writelines(_csv(batches, separator="\t")),
+        ".csv": lambda batches, file: file.writelines(_csv(batches, ",", verbatim)),
+        ".tsv": lambda batches, file: file.writelines(_csv(batches, "\t", verbatim)),
         ".parquet": _write_parquet,
         ".xlsx": _write_workbook,
         ".json": lambda batches, file: file.writelines(_json(batches)),
@@ -103,10 +107,14 @@ def _print(parts: Iterator[bytes]) -> None:
     sys.stdout.flush()
 
 
-def _csv(batches: Iterator[pl.DataFrame], separator: str) -> Iterator[bytes]:
+def _csv(
+    batches: Iterator[pl.DataFrame], separator: str, verbatim: Collection[str]
+) -> Iterator[bytes]:
     for index, batch in enumerate(batches):
         names = _defused(pl.Series(batch.columns, dtype=pl.String))
-        columns = [_defused(as_flat(values)) for values in batch]
+        columns = [
+            as_flat(each) if each.name in verbatim else _defused(as_flat(each)) for each in batch
+        ]
         frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
         yield frame.write_csv(include_header=index == 0, separator=separator).encode()
 
@@ -181,11 +189,12 @@ def _for_excel(values: pl.Series) -> pl.Series:
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
-    """Text is never taken for a formula or a link, and long IDs keep their last digits."""
+    """Text is never taken for a formula or a link. What Excel cannot hold is written as text."""
     if value is None or value != value:
         return
     too_long = type(value) is int and abs(value) >= _EXCEL_WHOLE_NUMBERS
-    if isinstance(value, str) or too_long or value in (math.inf, -math.inf):
+    too_early = isinstance(value, date) and value.year < _EXCEL_FIRST_YEAR
+    if isinstance(value, str) or too_long or too_early or value in (math.inf, -math.inf):
         sheet.write_string(row, column, str(value))
     else:
         sheet.write(row, column, value)
