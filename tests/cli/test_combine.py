@@ -96,6 +96,20 @@ def test_arrays_of_one_class_give_labels_and_probabilities(run, customers):
     assert (table["prediction"] == customers["churned"][120:]).mean() > 0.7
 
 
+def test_one_member_is_said_to_be_rescaled_and_its_key_is_kept(run, customers):
+    scaled = customers.select("city", "joined", spend=pl.col("spend") * 1.3)
+    scaled[:120].select(oof="spend").write_csv("oof.csv")
+    scaled[120:].write_csv("test.csv")
+    command = "combine oof.csv --truth train.csv --target spend --apply test.csv"
+    ended = run(command)
+    assert 'one member, "oof", and rescales' in ended.err
+    assert ended.table.columns == ["city", "joined", "prediction"]
+    assert ended.table["prediction"].cast(float).mean() < 0.9 * scaled["spend"][120:].mean()
+    ended = run(f"{command} --combiner mean")
+    assert "rescales" not in ended.err
+    np.testing.assert_allclose(ended.table["prediction"].cast(float), scaled["spend"][120:])
+
+
 def test_margins_are_calibrated_as_in_python(run, customers):
     rng, churned = np.random.default_rng(2), (customers["churned"] == "yes").to_numpy()
     margins = {name: 2 * churned - 1 + rng.normal(size=160) for name in "ab"}

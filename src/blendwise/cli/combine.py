@@ -1,24 +1,27 @@
 """`blendwise combine`."""
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ..combine.predictions import PredictionBlend, blend_predictions
 from ..runtime.messages import on_command_line
 from ..runtime.metadata import TrainingFile
 from ..runtime.records import Evaluation
-from ..runtime.wording import counted, examples
+from ..runtime.wording import counted, examples, figure, quoted
 from ..table.formats.options import ReadOptions
 from ..table.formats.writing import write_table
 from ..table.prediction_files.file import has_class_columns
 from ..table.prediction_files.held_out import HeldOutFiles, pair_files
+from ..table.prediction_files.joining import Rows
+from ..table.prediction_files.submission import Predicted, Submission
 from .combining import combining
 from .console import aside, show, tell
 from .files import check_outputs, read_options
@@ -28,15 +31,20 @@ from .training_table import Columns, read_columns, task_line
 
 
 def run(args: Namespace) -> None:
-    if args.out and not args.apply:
-        raise ValueError("--out is for blended test predictions. Name their files with --apply.")
-    check_outputs([*args.files, args.truth, *args.apply], table=args.out)
+    args = Namespace(**{"submission": None, "submit": None} | vars(args))
+    for name in ("out", "submission"):
+        if getattr(args, name) and not args.apply:
+            raise ValueError(f"--{name} is for test predictions. Name their files with --apply.")
+    if args.submit and not args.submission:
+        raise ValueError("--submit is for a submission. Name the sample with --submission.")
+    check_outputs([*args.files, args.truth, *args.apply, args.submission], table=args.out)
     pairs = pair_files(args.files, args.apply) if args.apply else {}
     truth = read_columns(args.truth, args)
     target = _target(truth, args)
     settings = combining(args, target)
     held_out = _read_held_out(truth, target, args)
-    ids, tests = held_out.read_test(pairs) if pairs else (None, {})
+    test_rows, tests = held_out.read_test(pairs) if pairs else (None, {})
+    sample = _sample(args, truth, target, test_rows) if test_rows and args.submission else None
 
     everything = labelled_rows(
         truth.table.frame, [], TrainingFile(truth.metadata.target), args.truth
@@ -46,8 +54,11 @@ def run(args: Namespace) -> None:
     notes = [*truth.table.notes, *rows.notes, *held_out.notes]
     settings |= {"task": target.kind, "classes": target.task.classes, **rows.extras}
     blend = blend_predictions(held_out.predictions, y, **settings)
-    if blend.calibrated_:
-        notes.append(f"Calibrated the scores of {examples(blend.calibrated_)} into probabilities.")
+    notes += _adjustments(blend, held_out.predictions)
+    blended = _blended(blend, tests, test_rows.ids, target) if test_rows else None
+    if sample and test_rows and blended is not None:
+        blended = sample.filled(blended, test_rows.file)
+        notes += sample.notes
     tell(notes)
 
     evaluation = Evaluation(blend.leaderboard_, blend.verdict_)
@@ -65,18 +76,17 @@ def run(args: Namespace) -> None:
         "notes": list(map(on_command_line, notes)),
         "out": args.out,
     }
-    if not pairs:
+    verbatim = sample.copied if sample else ()
+    if blended is None:
         show(results, text, args.json)
-        return
-    blended = _blended(blend, tests, ids, target)
-    if args.out:
-        height = write_table(blended, args.out)
+    elif args.out:
+        height = write_table(blended, args.out, verbatim=verbatim)
         show(results, f"{text}\n\nWrote {counted(height, 'row')} to {args.out}.", args.json)
     elif args.json:
         show(results | {"predictions": blended.to_dicts()}, text, as_json=True)
     else:  # Standard output is the CSV file, so the scores go beside it.
         aside(text)
-        write_table(blended)
+        write_table(blended, verbatim=verbatim)
 
 
 def _target(truth: Columns, args: Namespace) -> Target:
@@ -86,9 +96,8 @@ def _target(truth: Columns, args: Namespace) -> Target:
     target = read_target(table, name, rows.y, rows.positions, args.task)
     if args.task or target.task.kind != "multiclass" or rows.y.dtype.kind not in "if":
         return target
-    if has_class_columns(
-        Path(args.files[0]), target.classes or [], _without_layout(read_options(args))
-    ):
+    options = _without_layout(read_options(args))
+    if has_class_columns(Path(args.files[0]), target.classes or [], name, options):
         return replace(target, reason="because the predictions have a column for each class")
     target = read_target(table, name, rows.y, rows.positions, "regression")
     return replace(target, reason="because the predictions have no column for each class")
@@ -102,8 +111,16 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
     """Programs write prediction files, so these seldom share the layout of the truth's file."""
     classes = target.classes
     positive = classes[target.code(args.positive)] if classes and args.positive else None
+    roles = [*truth.set_aside, *filter(None, [truth.metadata.time])]
     read = partial(
-        HeldOutFiles, args.files, truth.table, args.target, classes, args.id, positive=positive
+        HeldOutFiles,
+        args.files,
+        truth.table,
+        args.target,
+        classes,
+        args.id,
+        positive=positive,
+        roles=roles,
     )
     options = read_options(args)
     try:
@@ -115,12 +132,38 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
         raise
 
 
+def _sample(args: Namespace, truth: Columns, target: Target, test_rows: Rows) -> Submission:
+    positive = target.positive(args.positive) if len(target.classes or ()) == 2 else 1
+    predicted = Predicted(truth.metadata.target, target.classes, positive, args.metric)
+    own_id = test_rows.id_names[0] if len(test_rows.ids) == 1 else None
+    return Submission(args.submission, predicted, test_rows.id_names, own_id, args.submit)
+
+
+def _adjustments(blend: PredictionBlend, held_out: Mapping[str, np.ndarray]) -> list[str]:
+    """Notes on what the blend does to its members' predictions, other than mixing them."""
+    if blend.calibrated_:
+        return [f"Calibrated the scores of {examples(blend.calibrated_)} into probabilities."]
+    predict = blend.predict if blend.classes_ is None else getattr(blend, "predict_proba", None)
+    if len(blend.members_) > 1 or predict is None:
+        return []
+    [name] = blend.members_
+    before = np.column_stack([held_out[name]])
+    after = np.column_stack([predict(held_out)])[:, -before.shape[1] :]
+    if np.allclose(before, after):
+        return []
+    return [
+        f"The blend has one member, {quoted(name)}, and rescales its predictions to fit the "
+        f"held-out rows, by {figure(np.abs(after - before).mean())} on average. To leave them as "
+        "they are, give only its file, with --combiner mean."
+    ]
+
+
 def _blended(
-    blend: PredictionBlend, tests: Mapping[str, Any], ids: pl.Series | None, target: Target
+    blend: PredictionBlend, tests: Mapping[str, Any], ids: Sequence[pl.Series], target: Target
 ) -> pl.DataFrame:
     columns = {"prediction": blend.predict(tests)}
     if blend.classes_ is not None:
         chances = blend.predict_proba(tests) if hasattr(blend, "predict_proba") else None
         classes = blend.classes_.tolist()
         columns = class_columns(columns["prediction"], chances, classes, target.labels)
-    return prediction_table([] if ids is None else [ids], columns)
+    return prediction_table(ids, columns)

@@ -1,5 +1,6 @@
 """Read members' held-out predictions and their test files, for blending without the models."""
 
+import filecmp
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...runtime.wording import listed, quoted
+from ...runtime.wording import examples, listed, quoted
+from ..formats.content import without_compression
 from ..formats.opening import open_source
 from ..formats.options import ReadOptions
 from ..formats.source import StrPath
 from ..values.reading import Table
-from .file import Reader, is_array
-from .joining import Reference
+from .file import Reader, is_array, is_bookkeeping
+from .joining import Rows, key_among
 
 _ROLE_WORDS = re.compile(
     r"oof|test|train|val|valid|validation|holdout|held|heldout|out|cv|sub|submission|preds?"
@@ -26,7 +28,8 @@ class HeldOutFiles:
     """Held-out predictions from one file a member or from wide files, lined up with the truth.
 
     `classes` are the sorted labels, or None for regression. A lone column that names no class is
-    the probability of `positive`, by default the second of two classes.
+    the probability of `positive`, by default the second of two classes. `roles` are further columns
+    of the truth that are no predictions, such as the weights.
 
     `rows` are the ascending positions in the truth that the predictions are for. `predictions` has
     for each member (n,) numbers, or (n, K) in the order of the classes.
@@ -42,30 +45,27 @@ class HeldOutFiles:
         *,
         positive: Any = None,
         options: ReadOptions | None = None,
+        roles: Iterable[str] = (),
     ) -> None:
-        files, target, options = (
-            list(map(Path, paths)),
-            truth.find(target),
-            options or ReadOptions(),
-        )
-        id_column = (
-            truth.find(id_column) if id_column else _shared_id(files, truth, target, options)
-        )
+        files, target = list(map(Path, paths)), truth.find(target)
+        options = options or ReadOptions()
+        names = _file_names(files)
+        # A file that is the truth shares every column with it. The others show which are what.
+        others = [path for path in files if not _is_copy(path, Path(truth.file))]
+        key = [truth.find(id_column)] if id_column else _shared_key(others, truth, target, options)
         positive_index = 1 if classes is None or positive is None else classes.index(positive)
-        self._reader = Reader(truth.frame, target, classes, positive_index, id_column, options)
+        self._reader = Reader(truth, target, classes, positive_index, key, options, set(roles))
+        self._reader.notes.append(f"Rows are joined by {examples(key, 10) or 'position'}.")
+        read = {path: self._reader.read_held_out(path) for path in dict.fromkeys(others + files)}
+
+        self._columns = {path: file.columns for path, (file, _) in read.items()}
         self._origins: dict[str, tuple[Path, str]] = {}
         self.predictions: dict[str, np.ndarray] = {}
-        notes = self._reader.notes
-        notes.append(f"Rows are joined by {quoted(id_column) if id_column else 'position'}.")
-
-        labelled = np.flatnonzero(truth.frame[target].is_not_null().to_numpy())
-        ids = truth.written(id_column) if id_column else None
-        reference = Reference(truth.file, truth.frame.height, ids, needed=labelled)
-        self.rows = labelled
-        for path, file_name in zip(files, _file_names(files), strict=True):
-            file = self._reader.read(path)
+        self.rows = labelled = self._reader.labelled
+        for path, file_name in zip(files, names, strict=True):
+            file, positions = read.pop(path)
             rows, order, _ = np.intersect1d(
-                reference.positions(file), labelled, assume_unique=True, return_indices=True
+                positions, labelled, assume_unique=True, return_indices=True
             )
             if not len(rows) or (self.predictions and not np.array_equal(rows, self.rows)):
                 other = files[0] if self.predictions else truth.file
@@ -80,50 +80,59 @@ class HeldOutFiles:
                 self.predictions[name], self._origins[name] = values[order], (path, member)
         if len(self.rows) < len(labelled):
             covered = f"{len(self.rows):,} of {len(labelled):,}"
-            notes.append(f"The predictions cover {covered} rows with a target.")
+            self._reader.notes.append(f"The predictions cover {covered} rows with a target.")
 
     @property
     def notes(self) -> list[str]:
         """What was assumed or ignored, in the test files too once they are read."""
         return list(dict.fromkeys(self._reader.notes))
 
-    def read_test(self, pairs: Mapping[Path, Path]) -> tuple[pl.Series | None, dict]:
-        """The IDs and each member's predictions in the test files that `pair_files` found.
+    def read_test(self, pairs: Mapping[Path, Path]) -> tuple[Rows, dict[str, np.ndarray]]:
+        """The rows and each member's predictions in the test files that `pair_files` found.
 
         Rows are in the order of the first file that has IDs.
         """
-        files = {held_out: self._reader.read(test) for held_out, test in pairs.items()}
-        first = min(files.values(), key=lambda file: file.ids is None)
-        reference = Reference(str(first.path), first.height, first.ids, np.arange(first.height))
+        files = {
+            held_out: self._reader.read_test(test, self._columns[held_out])
+            for held_out, test in pairs.items()
+        }
+        first = min((file.rows for file in files.values()), key=lambda rows: not rows.ids)
+        reference = first.with_ids(key_among(list(first.ids)) or first.id_names)
         predictions = {}
         for held_out, file in files.items():
-            order = np.argsort(reference.positions(file))
+            order = np.argsort(reference.positions(file.rows))
             if len(order) != first.height:
-                raise ValueError(f"{file.path} and {first.path} do not hold the same rows.")
+                raise ValueError(f"{file.rows.file} and {first.file} do not hold the same rows.")
             wanted = {name: m for name, (path, m) in self._origins.items() if path == held_out}
             if len(wanted) == len(file.members) == 1:  # A lone column may have any name.
                 wanted = dict(zip(wanted, file.members, strict=True))
             for name, member in wanted.items():
                 if member not in file.members:
-                    fault = f"{file.path} has no predictions of {quoted(member)}"
+                    fault = f"{file.rows.file} has no predictions of {quoted(member)}"
                     raise ValueError(f"{fault}. It has: {listed(file.members)}.")
                 predictions[name] = file.members[member][order]
-        return first.ids, predictions
+        return first, predictions
 
 
-def _shared_id(paths: list[Path], truth: Table, target: str, options: ReadOptions) -> str | None:
-    """A column of distinct values that the files share with the truth.
+def _is_copy(path: Path, other: Path) -> bool:
+    return path.is_file() and filecmp.cmp(path, other, shallow=False)
 
-    Going by position in spite of it would silently pair the wrong rows of a shuffled file.
+
+def _shared_key(paths: list[Path], truth: Table, target: str, options: ReadOptions) -> list[str]:
+    """The column, or the columns, that a file shares with the truth and that tell rows apart.
+
+    Going by position in spite of them would silently pair the wrong rows of a shuffled file.
     """
-    tables = [path for path in paths if not is_array(path)]
-    if not tables or options.no_header:
-        return None
-    for name in open_source(tables[0], options).match(truth.frame.columns):
-        values = truth.frame[name]
-        if name != target and values.dtype != pl.Float64 and values.n_unique() == len(values):
-            return name
-    return None
+    names = [
+        column.name
+        for column in truth.frame
+        if column.name != target and column.dtype != pl.Float64 and not is_bookkeeping(column.name)
+    ]
+    for path in [] if options.no_header else paths:
+        shared = {} if is_array(path) else open_source(path, options).match(names)
+        if key := key_among([truth.written(name) for name in shared]):
+            return key
+    return []
 
 
 def _file_names(paths: Sequence[Path]) -> list[str]:
@@ -131,8 +140,10 @@ def _file_names(paths: Sequence[Path]) -> list[str]:
     if len({path.resolve() for path in paths}) < len(paths):
         twice = next(p for i, p in enumerate(paths) if p.resolve() in map(Path.resolve, paths[:i]))
         raise ValueError(f"{twice} is given twice.")
-    stems = [path.stem for path in paths]
-    with_folders = [f"{path.resolve().parent.name}/{path.stem}" for path in paths]
+    stems = [without_compression(path).stem for path in paths]
+    with_folders = [
+        f"{path.resolve().parent.name}/{stem}" for path, stem in zip(paths, stems, strict=True)
+    ]
     distinct = (names for names in (stems, with_folders) if len(set(names)) == len(names))
     return next(distinct, [str(path) for path in paths])
 
