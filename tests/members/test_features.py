@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import root_mean_squared_error
+from sklearn.metrics import log_loss, root_mean_squared_error
 
-from blendwise import BlendRegressor, load
+from blendwise import BlendClassifier, BlendRegressor, load
 from blendwise.members.base import Data, Work
 from blendwise.members.builtin.inputs import dense_inputs, high_cardinality, tree_inputs
 from blendwise.members.builtin.preprocessing import peer_totals
@@ -107,6 +107,24 @@ def test_a_training_rows_count_is_what_a_new_row_would_get():
     for row in range(20):
         alone = replace(work, split=Split(np.delete(SPLIT.train, row), np.array([row])))
         assert tree_inputs(alone, crosses=[(0,)]).held_out[0, -1] == counts[row]
+
+
+def test_how_long_a_customer_stays_is_not_learned_from_the_future():
+    rng = np.random.default_rng(0)
+    starts, stays = rng.integers(24, size=400), rng.geometric(0.15, size=400)
+    rows = [
+        (f"c{customer}", start + tenure, tenure == stay - 1)
+        for customer, (start, stay) in enumerate(zip(starts, stays, strict=True))
+        for tenure in range(min(stay, 24 - start))
+    ]
+    X = pd.DataFrame(rows, columns=["customer", "month", "gone"])
+    y, month = X.pop("gone"), X.pop("month")
+    past = month < 20
+    model = BlendClassifier(["lightgbm", "linear", "mlp"], "mean", n_jobs=1)
+    model.fit(X[past], y[past], time=month[past])
+    constant = log_loss(y[~past], np.full((~past).sum(), y[past].mean()))
+    scores = {e.name: e.score for e in model.evaluate(X[~past], y[~past]).leaderboard}
+    assert max(scores.values()) < 1.06 * constant
 
 
 def parts_of(record):
