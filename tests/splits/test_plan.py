@@ -4,15 +4,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import KFold, train_test_split
 
+from blendwise.splits.entities import duplicate_groups
 from blendwise.splits.layout import Layout
-from blendwise.splits.plan import Folds, duplicate_groups, plan_splits
+from blendwise.splits.plan import Folds, LatestStretches, plan_splits
 
 
 def planned(cv, layout, seed=0):
     return plan_splits(cv, layout, seed, np.zeros((layout.rows, 1)), layout.strata, layout.groups)
 
 
-@given(st.integers(0, 999), st.sampled_from([0.3, 3, Folds(4, 2)]), st.booleans(), st.booleans())
+@given(
+    st.integers(0, 999),
+    st.sampled_from([0.3, 3, Folds(4, 2), LatestStretches(3, 10)]),
+    st.booleans(),
+    st.booleans(),
+)
 def test_groups_stay_whole_and_time_runs_forward(seed, cv, grouped, timed):
     rng = np.random.default_rng(seed)
     groups, time = rng.integers(30, size=200), rng.integers(25, size=200)
@@ -63,3 +69,19 @@ def test_copies_are_grouped_unless_the_columns_are_coarse():
     assert (groups.reshape(4, 50) == groups[:50]).all()
     assert len(set(groups)) == 50
     assert duplicate_groups(rng.integers(4, size=(200, 3)).astype(float)) is None
+
+
+def test_the_latest_stretches_are_held_out_in_turn():
+    splits = planned(LatestStretches(3, 10), Layout(100, time=np.arange(100)[::-1]))
+    assert [(len(split.train), len(split.held_out)) for split in splits] == [
+        (70, 10),
+        (80, 10),
+        (90, 10),
+    ]
+    assert splits[-1].held_out.tolist() == list(range(10))
+
+
+def test_recency_halves_by_rows_and_is_equal_for_equal_times():
+    layout = Layout(4, time=np.array([900, 0, 900, 0]))
+    assert layout.recency(half_life=0.5).tolist() == [1, 0.5, 1, 0.5]
+    assert Layout(2).recency(half_life=0.5).tolist() == [1, 1]

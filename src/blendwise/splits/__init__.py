@@ -1,1 +1,1 @@
-"""`cv`, groups and time, as (train, held-out) row positions."""
+"""Row positions to train on and to hold out: as `cv`, groups and time say, or as the table asks."""

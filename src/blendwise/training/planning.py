@@ -1,4 +1,4 @@
-"""Settle `estimators`, `cv` and `refit`, with each "auto" decided from the table's shape."""
+"""Settle `estimators`, `cv` and `refit`, with each "auto" decided from the table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,128 +10,175 @@ import numpy as np
 from ..combine.inspection import weight_option
 from ..members.adapter import Adapter, seeds_globally
 from ..members.base import Data, Learner
-from ..members.presets import LISTED_PLANS, PRESETS, Shape, plan_for
+from ..members.presets import LISTED_PLANS, Plans, plan_for
 from ..runtime.messages import message, option, warn
-from ..runtime.rows import is_sparse
+from ..runtime.splitting import Splits
 from ..runtime.wording import listed
-from ..splits.plan import Folds, Split, duplicate_groups, plan_splits, without_rows
+from ..splits.choice import Choice, as_given, as_told, choose, with_horizon
+from ..splits.plan import Folds, LatestStretches, Split, names_rows, plan_splits, without_rows
+from ..splits.probe import Table
 from .inputs import Inputs
 from .job import Job
+from .member_list import preset_of, with_preset
 from .settings import Settings, is_named
 
-# A holdout is safe only if it has this many rows of the rarest class.
-LEAST_HELD_OUT_OF_A_CLASS = 50
+# A holdout is safe only if it has this many rows of the rarest class, and this many groups.
+LEAST_HELD_OUT_OF_A_CLASS, LEAST_HELD_OUT_GROUPS = 50, 10
+FOLDS_FOR_AN_UNSAFE_HOLDOUT = Folds(3)
+# Forward splits hold out the latest tenths of the rows, so that each trains on half or more.
+FORWARD_STRETCHES, MOST_FORWARD_SPLITS = 10, 5
 # A preset holds out only a tenth of a large table. Those rows would add next to nothing to the
 # blend through a member of less weight than this, and its refit would take as long as any.
 LEAST_REFITTED_WEIGHT = 0.15
+# Any other combiner, such as a mean or fixed weights, is a recipe for all the members.
+PRUNING_COMBINERS = ("auto", "greedy", "pool")
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`refitted` names the members that are refitted on all rows if they earn enough weight."""
+    """What is to be fitted on which rows. `splitting` tells the user why these are the `splits`.
+
+    `refitted` names the members that are refitted on all rows if they earn enough weight.
+    `from_preset` names those that a preset chose, and `screened` those that may be dropped after
+    the first split.
+    """
 
     data: Data
     members: dict[str, Learner]
     splits: list[Split]
+    splitting: Splits
     refitted: frozenset[str]
     least_refitted_weight: float
-    from_preset: bool
+    from_preset: frozenset[str]
+    screened: frozenset[str]
 
     def job(self, name: str, split: Split, number: int, rounds: int | None, keep: bool) -> Job:
         learner = self.members[name]
-        return Job(
-            name, learner, split, number, rounds, keep, self._draws and seeds_globally(learner)
-        )
+        exclusive = self._uses_global_generator and seeds_globally(learner)
+        return Job(name, learner, split, number, rounds, keep, exclusive)
 
     @cached_property
-    def _draws(self) -> bool:
+    def _uses_global_generator(self) -> bool:
         return any(learner.isolation == "random" for learner in self.members.values())
 
 
 def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]) -> Plan:
-    data, splits = _splits(settings, inputs, members)
-    chosen = members or PRESETS[str(settings.estimators)].members(
-        Shape.of(data), settings.time_limit is not None
+    """`members` are those that the user listed, without a preset's."""
+    preset = preset_of(settings.estimators)
+    choice = choose_splits(settings, inputs)
+    data = replace(inputs.data, layout=choice.layout)
+    splits = _splits(settings.cv, inputs, data, preset.plans if preset else LISTED_PLANS)
+    learners = {
+        name: learner.suited(data) for name, learner in with_preset(settings, members, data).items()
+    }
+    _warn_of_unweighted(learners, data)
+    from_preset = frozenset(learners) - set(members)
+    prunes = any(is_named(settings.final_estimator, name) for name in PRUNING_COMBINERS)
+    # With time, the first split is the least like the future, and the held-out rows are the
+    # newest, which even a light member needs. So no work is spared.
+    spares_work = prunes and data.layout.time is None
+    all_automatic = (
+        not members and is_named(settings.refit, "auto") and is_named(settings.cv, "auto")
     )
-    learners = {name: learner.suited(data) for name, learner in chosen.items()}
-    if data.weights is not None and np.ptp(data.weights):
-        adapters = {
-            n: each for n, each in learners.items() if isinstance(each, Adapter) and not each.prefit
-        }
-        if unweighted := [
-            name for name, each in adapters.items() if not weight_option(each.estimator)
-        ]:
-            warn(
-                message(
-                    t"{listed(unweighted)} cannot take {option('sample_weight', '--weight')}, "
-                    t"and is fitted without. The weights still count in the combiner and scores."
-                )
-            )
-    validating = len(data.y) > len(inputs.kept)
-    refitted = _refitted(settings.refit, learners, splits, data, validating)
-    automatic = not members and is_named(settings.refit, "auto") and is_named(settings.cv, "auto")
-    skips_light_members = automatic and len(splits) == 1 and data.layout.time is None
+    skips_light_members = spares_work and all_automatic and len(splits) == 1
     return Plan(
-        data, learners, splits, refitted, LEAST_REFITTED_WEIGHT * skips_light_members, not members
+        data=data,
+        members=learners,
+        splits=splits,
+        splitting=with_horizon(choice, _table(inputs), splits),
+        refitted=_refitted(settings.refit, learners, splits, inputs),
+        least_refitted_weight=LEAST_REFITTED_WEIGHT if skips_light_members else 0.0,
+        from_preset=from_preset,
+        screened=from_preset if spares_work else frozenset(),
     )
 
 
-def _splits(
-    settings: Settings, inputs: Inputs, members: Mapping[str, Learner]
-) -> tuple[Data, list[Split]]:
-    data, cv = inputs.data, settings.cv
-    rows, own = np.arange(len(data.y)), len(inputs.kept)
-    if own < len(rows):
+def choose_splits(settings: Settings, inputs: Inputs) -> Choice:
+    """The groups and time that splits follow. The table decides only if the user said nothing."""
+    layout, cv = inputs.data.layout, settings.cv
+    if _has_validation_rows(inputs):
         if not is_named(cv, "auto"):
             raise ValueError(f'X_val takes the place of cv, so cv must stay "auto"; got {cv!r}.')
-        return data, [Split(rows[:own], rows[own:])]
+        return as_given(layout, "X_val")
+    if settings.prefit:
+        return as_given(layout, 'cv="prefit"')
+    if names_rows(cv):
+        return as_given(layout, "cv")
+    if is_named(cv, "auto") and layout.groups is None and layout.time is None:
+        return choose(_table(inputs), layout)
+    return as_told(layout)
+
+
+def _table(inputs: Inputs) -> Table:
+    data = inputs.data
+    return Table(data.schema, data.X, data.matrix, data.task, data.y)
+
+
+def _has_validation_rows(inputs: Inputs) -> bool:
+    return len(inputs.data.y) > len(inputs.kept)
+
+
+def _splits(cv: Any, inputs: Inputs, data: Data, plans: Plans) -> list[Split]:
+    rows, own_rows = np.arange(len(data.y)), len(inputs.kept)
+    if _has_validation_rows(inputs):
+        return [Split(rows[:own_rows], rows[own_rows:])]
     if is_named(cv, "prefit"):
-        return data, [Split(rows[:0], rows)]
+        return [Split(rows[:0], rows)]
     if is_named(cv, "auto"):
-        data = _with_duplicates_grouped(data)
-        cv = _auto(data, LISTED_PLANS if members else PRESETS[str(settings.estimators)].plans)
-    elif own < inputs.rows:
+        cv = _automatic_cv(data, plans)
+    elif own_rows < inputs.rows:
         cv = without_rows(cv, inputs.kept, inputs.rows)
-    return data, plan_splits(
-        cv, data.layout, data.seed, data.X, data.task.labels(data.y), inputs.groups
-    )
+    return plan_splits(cv, data.layout, data.seed, data.X, data.task.labels(data.y), inputs.groups)
 
 
-def _with_duplicates_grouped(data: Data) -> Data:
-    if data.layout.groups is not None or data.layout.time is not None or is_sparse(data.matrix):
-        return data
-    used = [not data.schema.columns[owner].left_out for owner in data.schema.owners]
-    groups = (
-        duplicate_groups(data.matrix if all(used) else data.matrix[:, used]) if any(used) else None
-    )
-    return data if groups is None else replace(data, layout=replace(data.layout, groups=groups))
-
-
-def _auto(data: Data, plans: Mapping[float, Folds | float]) -> Folds | float:
-    plan, layout = plan_for(plans, len(data.y)), data.layout
-    units = layout.rows if layout.groups is None else len(np.unique(layout.groups))
+def _automatic_cv(data: Data, plans: Plans) -> Folds | LatestStretches | float:
+    plan = plan_for(plans, len(data.y))
     if not isinstance(plan, Folds):
-        counts = np.bincount(data.y) if data.task.n_classes else np.array([layout.rows])
-        # Among many classes, a few rare ones matter little.
-        rarest = counts.min() if len(counts) <= 2 else np.median(counts)
-        if plan * min(rarest, 5 * units) >= LEAST_HELD_OUT_OF_A_CLASS:
+        if _is_safe_holdout(plan, data):
             return plan
-        plan = Folds(3)
-    return replace(plan, count=max(2, min(plan.count, units)))
+        plan = FOLDS_FOR_AN_UNSAFE_HOLDOUT
+    if data.layout.time is not None:
+        return LatestStretches(min(plan.count, MOST_FORWARD_SPLITS), FORWARD_STRETCHES)
+    return replace(plan, count=max(2, min(plan.count, data.layout.units)))
+
+
+def _is_safe_holdout(share: float, data: Data) -> bool:
+    layout = data.layout
+    counts = np.array([layout.rows]) if layout.strata is None else np.bincount(layout.strata)
+    # Among many classes, a few rare ones matter little.
+    rarest = float(counts.min() if len(counts) <= 2 else np.median(counts))
+    has_enough_groups = share * layout.units >= LEAST_HELD_OUT_GROUPS
+    return has_enough_groups and share * rarest >= LEAST_HELD_OUT_OF_A_CLASS
 
 
 def _refitted(
-    refit: Any, learners: Mapping[str, Learner], splits: list[Split], data: Data, validating: bool
+    refit: bool | str, learners: Mapping[str, Learner], splits: list[Split], inputs: Inputs
 ) -> frozenset[str]:
-    trainable = {
-        name: each for name, each in learners.items() if not getattr(each, "prefit", False)
-    }
+    trainable = [name for name, each in learners.items() if not getattr(each, "prefit", False)]
     if not is_named(refit, "auto"):
         return frozenset(trainable if refit else ())
-    if validating:
+    if _has_validation_rows(inputs):
         return frozenset()
-    # Fold models can stand in for a refit only if they have seen every row between them.
-    seen = np.bincount(
-        np.concatenate([split.train for split in splits]), minlength=len(data.y)
-    ).all()
-    return frozenset(name for name, each in trainable.items() if not (seen and each.averages))
+    # Fold models can stand in for a refit only if they have seen every row between them, which
+    # forward splits never have.
+    seen = np.zeros(len(inputs.data.y), bool)
+    for split in splits:
+        seen[split.train] = True
+    return frozenset(name for name in trainable if not (seen.all() and learners[name].averages))
+
+
+def _warn_of_unweighted(learners: Mapping[str, Learner], data: Data) -> None:
+    if data.weights is None or not np.ptp(data.weights):
+        return
+    unweighted = [
+        name
+        for name, each in learners.items()
+        if isinstance(each, Adapter) and not each.prefit and not weight_option(each.estimator)
+    ]
+    if unweighted:
+        warn(
+            message(
+                t"{listed(unweighted)} cannot take {option('sample_weight', '--weight')}, "
+                t"and is fitted without. The weights still count in the combiner and scores."
+            )
+        )

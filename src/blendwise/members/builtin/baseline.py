@@ -1,0 +1,239 @@
+"""A generalised linear model with a trend, seasons, and a trend of its own for each level.
+
+Time is counted in *spans*: 0 is the first date of the training rows and 1 the last.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ...runtime.arrays import Array, floats, indices
+from ...runtime.features import Indicators, Pairs, Ramps
+from ...runtime.seasons import Waves
+from ...runtime.steps import Affine, Apply, Clip, Linear, Mix, Step, chain, concat
+from ...splits.dates import time_column, usual_range
+from ...splits.layout import Layout, ranks
+from ..base import Data, Work
+from .encoding import Cross, cells, lookup
+from .inputs import SharedInputs, SplitModel, dense_inputs
+from .preprocessing import is_common, scaled_numbers, split_table
+from .ridge import IDENTITY, LOG, LOGIT, Design, Link, fit_ridge
+
+# A row weighs half as much as one that is this share of the training rows later.
+HALF_LIFE = 0.5
+MAX_ROWS, MAX_LEVELS, RAMPS = 20_000, 120, 8
+# The trend is a straight line, and a random walk of so many steps about it.
+STEPS = 16
+# The damping is how well the line so far foretold the next so many steps, from this step on.
+FORETOLD_STEPS, FIRST_TESTED_STEP = 2, 4
+# A level's own trend is a line, and a change in this last share of the span.
+RECENT_SHARE = 0.15
+# The least penalties, for each row, on a level's height, line and change. Rows of one day share
+# their luck, which would pass for evidence, and what all levels share belongs to the main trend.
+LEVEL_PENALTIES = [1e-5, 5e-4, 1e-3]
+# Trends go on for so many spans beyond the last date, and are then flat.
+REACH = 1.0
+YEAR, WEEK, YEARLY_WAVES, DAILY_WAVES = 365.2425, 7, 6, 4
+# Where the weekday is among a date's columns in the matrix.
+WEEKDAY = 4
+# On a logarithmic scale, predictions stay between these multiples of the mean and of the largest.
+LEAST_OF_MEAN, MOST_OF_LARGEST = 0.01, 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """`step` gives predictions, and `drift` what the trend adds to scores after the last date.
+
+    If it `multiplies`, its effects do, and its predictions are above zero.
+    """
+
+    step: Step
+    drift: Step
+    multiplies: bool
+
+
+def recent_weights(work: Work) -> Array:
+    """The weights of all rows, with those of the older training rows reduced."""
+    data, train = work.data, work.split.train
+    time, column = data.layout.time, _time_column(data)
+    if time is None and column is not None:
+        time = ranks(np.nan_to_num(data.matrix[:, column], nan=-np.inf))
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights.copy()
+    weights[train] *= Layout(len(data.y), time=time).take(train).recency(HALF_LIFE)
+    return weights
+
+
+def fit_baseline(work: Work) -> Baseline:
+    """Fitted to the split's training rows alone."""
+    data, train = work.data, work.split.train
+    sample = np.sort(np.random.default_rng(work.seed).permutation(len(train))[:MAX_ROWS])
+    rows = train[sample]
+    columns, clock, levels = _Columns(work), _Clock(data, train), _Levels(work)
+    matrix = columns.shared.prepare(data.matrix[rows])
+    by_time = [term(matrix) for term in clock.terms]
+    by_level = levels.blocks(sample, clock.level_terms(damping=0.0)(matrix))
+    design = Design(
+        dense=[*by_time, *(block[sample] for block in columns.blocks)],
+        sparse=by_level,
+        sparse_floors=LEVEL_PENALTIES * (len(by_level) // len(LEVEL_PENALTIES)),
+    )
+    y, weights = data.y[rows], recent_weights(work)[rows]
+    link, ending, intercept, blocks = _best_fit(data, design, y, weights)
+
+    of_time, blocks = blocks[: len(by_time)], blocks[len(by_time) :]
+    of_columns, of_levels = blocks[: len(columns.blocks)], blocks[len(columns.blocks) :]
+    drift = clock.drift(*of_time[:2])
+    terms = [
+        chain(concat(*clock.terms), Linear(np.vstack(of_time), intercept)),
+        drift,
+        columns.step(of_columns),
+        *levels.steps(of_levels, clock),
+    ]
+    scores = chain(columns.shared.prepare, concat(*terms), Mix(np.ones(len(terms))))
+    return Baseline(chain(scores, ending), chain(columns.shared.prepare, drift), link is LOG)
+
+
+def _best_fit(
+    data: Data, design: Design, y: Array, weights: Array
+) -> tuple[Link, Step, Array, list[Array]]:
+    """The link, the step from scores to predictions, the intercepts, and each block's weights."""
+    if data.task.n_classes:
+        # Each class against the rest.
+        fit = fit_ridge(design, data.task.perfect(y), weights, LOGIT)
+        ending = chain(Apply("sigmoid"), *[Apply("normalise")] * (data.task.width > 1))
+        return LOGIT, ending, fit.intercept, fit.blocks
+    mean, spread = float(y.mean()), float(y.std()) or 1.0
+    added = fit_ridge(design, (y[:, None] - mean) / spread, weights, IDENTITY)
+    if y.min() >= 0 and mean > 0:
+        multiplied = fit_ridge(design, y[:, None] / mean, weights, LOG)
+        if multiplied.error * mean < added.error * spread:
+            limits = Clip(np.log(LEAST_OF_MEAN), np.ceil(np.log(MOST_OF_LARGEST * y.max() / mean)))
+            ending = chain(limits, Apply("exp"), Affine(floats([mean]), np.zeros(1)))
+            return LOG, ending, multiplied.intercept, multiplied.blocks
+    return IDENTITY, Affine(floats([spread]), floats([mean])), added.intercept, added.blocks
+
+
+def _time_column(data: Data) -> int | None:
+    return data.shared("time", lambda: time_column(data.schema, data.matrix, data.layout.time))
+
+
+class _Clock:
+    """The `terms` of time: the line, the walk's steps, and then any seasons that the dates show.
+
+    Without a column that tells the time, the terms are all 0.
+    """
+
+    def __init__(self, data: Data, rows: Array) -> None:
+        column = _time_column(data)
+        times = np.empty(0) if column is None else data.matrix[rows, column]
+        self.first, last = usual_range(times)
+        self.column, self.span = column or 0, last - self.first
+        self.terms = [self._ramps([0], 1), self._ramps(np.arange(STEPS) / STEPS, 1 / STEPS)]
+        if column is not None and self.span and data.schema.columns[column].kind == "date":
+            self.terms += self._seasons(data, np.unique(times[np.isfinite(times)]))
+
+    def _ramps(self, starts: Any, length: float) -> Step:
+        """Terms that rise from 0 to 1 over a `length` of time, and are 0 without a date."""
+        starts = self.first + floats(starts) * self.span
+        slopes = np.full(len(starts), 1 / (length * self.span) if self.span else 0.0)
+        return Ramps(indices([self.column] * len(starts)), starts, slopes, np.zeros(len(starts)))
+
+    def _seasons(self, data: Data, days: Array) -> list[Step]:
+        """A season needs a whole cycle of rows, and dates that are finer than it."""
+        resolution, seasons = np.median(np.diff(days)), list[Step]()
+        if self.span > YEAR > 2 * resolution:
+            seasons.append(Waves(self.column, YEAR / np.arange(1, YEARLY_WAVES + 1)))
+        if self.span > WEEK > resolution:
+            weekday = np.flatnonzero(data.schema.owners == self.column)[WEEKDAY]
+            seasons.append(Indicators(indices([weekday] * WEEK), floats(range(WEEK))))
+        if self.span > 1 and np.ptp(days % 1) > 0:
+            seasons.append(Waves(self.column, 1 / np.arange(1, DAILY_WAVES + 1)))
+        return seasons
+
+    def drift(self, line: Array, steps: Array) -> Step:
+        """The mean slope so far, damped to the share of itself that it bore out in the past."""
+        path = np.vstack([np.zeros_like(line), (steps + line / STEPS).cumsum(axis=0)])
+        origins = np.arange(FIRST_TESTED_STEP, STEPS + 1 - FORETOLD_STEPS)
+        foretold = path[origins] * (FORETOLD_STEPS / origins)[:, None]
+        actual = path[origins + FORETOLD_STEPS] - path[origins]
+        borne_out = (foretold * actual).sum(axis=0) / (np.square(foretold).sum(axis=0) + 1e-12)
+        slope = path[-1:] * np.clip(borne_out, 0, 1)
+        return chain(self._ramps([1], REACH), Linear(slope * REACH, np.zeros(line.shape[1])))
+
+    def level_terms(self, damping: float) -> Step:
+        """What a level's three weights multiply: 1, a line, and the recent change."""
+        recent = self._ramps([1 - RECENT_SHARE], RECENT_SHARE)
+        ramps = concat(self._ramps([0], 1), self._ramps([1], REACH), recent)
+        weights = floats([[0, 1, 0], [0, damping * REACH, 0], [0, 0, 1]])
+        return chain(ramps, Linear(weights, floats([1, -1 / 2, 0])))
+
+
+class _Columns:
+    """The other columns, in `blocks`: numbers as they are, their ramps, and indicators."""
+
+    def __init__(self, work: Work) -> None:
+        data, inputs = work.data, dense_inputs(work, RAMPS)
+        scaled, time = scaled_numbers(data, RAMPS), _time_column(data)
+
+        def block(kind: str, which: Any) -> int | None:
+            if kind != "scaled":
+                return 2
+            if time is not None and data.schema.owners[scaled.sources[which]] == time:
+                return None
+            return int(which >= scaled.n_squashed)
+
+        blocks = [block(*name) for name in inputs.names]
+        self._places = [np.flatnonzero([each == number for each in blocks]) for number in range(3)]
+        self._model = SplitModel(None, inputs.names, data.loss(work.split.train))
+        self.blocks = [inputs.train[:, places] for places in self._places]
+        self.shared = SharedInputs(data, [self._model], work.split.train, RAMPS)
+
+    def step(self, blocks: list[Array]) -> Step:
+        weights = np.zeros((len(self._model.names), blocks[0].shape[1]))
+        weights[np.concatenate(self._places)] = np.vstack(blocks)
+        line = Linear(self.shared.widened(self._model, weights), np.zeros(weights.shape[1]))
+        return chain(self.shared.features, line)
+
+
+class _Levels:
+    """The commonest levels of all categories. Each has a height, a line and a recent change."""
+
+    def __init__(self, work: Work) -> None:
+        self._data, train = work.data, work.split.train
+        layout, one_hot = self._data.layout.take(train), dict[Cross, Any]()
+        for column in split_table(self._data, train).categories.tolist():
+            table = cells(self._data, (column,))
+            of_row = table.of_row[train]
+            entries = (floats(is_common(layout, of_row)), of_row, np.arange(len(train) + 1))
+            one_hot[column,] = sparse.csr_array(entries, shape=(len(train), len(table.keys)))
+        counts = {cross: each.sum(axis=0) for cross, each in one_hot.items()}
+        ranked = -np.sort(-np.concatenate([np.zeros(MAX_LEVELS), *counts.values()]))
+        room = MAX_LEVELS
+        self._chosen: dict[Cross, Array] = {}
+        for cross, each in counts.items():
+            chosen = np.flatnonzero(each >= max(ranked[MAX_LEVELS - 1], 1))[:room]
+            if len(chosen) > 1:
+                self._chosen[cross], room = chosen, room - len(chosen)
+        self._one_hot = [one_hot[cross][:, chosen] for cross, chosen in self._chosen.items()]
+
+    def blocks(self, sample: Array, terms: Array) -> list[Any]:
+        """Three for each category."""
+        return [each[sample].multiply(term[:, None]) for each in self._one_hot for term in terms.T]
+
+    def steps(self, blocks: list[Array], clock: _Clock) -> list[Step]:
+        if not blocks:
+            return []
+        values, outputs = {}, blocks[0].shape[1]
+        for number, (cross, chosen) in enumerate(self._chosen.items()):
+            values[cross] = np.zeros((len(cells(self._data, cross).keys), 3 * outputs))
+            values[cross][chosen] = np.hstack(blocks[3 * number : 3 * number + 3])
+        # Lines go on as far as they, and not the recent changes, explain the latest stretch.
+        by_lines = np.square(RECENT_SHARE * np.vstack(blocks[1::3])).sum()
+        by_changes = np.square(np.vstack(blocks[2::3])).sum()
+        terms = clock.level_terms(damping=by_lines / (by_lines + by_changes or 1))
+        weights = chain(lookup(self._data, values), Mix(np.ones(len(values))))
+        places = np.arange(3 * outputs)
+        products = Pairs("product", indices(3 + places), indices(places // outputs))
+        return [chain(concat(terms, weights), products, Mix(np.ones(3)))]

@@ -1,0 +1,94 @@
+"""Members that carry a trend past the last date: a baseline, alone or under another member."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ...runtime.arrays import Array, floats, indices
+from ...runtime.features import Pairs
+from ...runtime.steps import Mix, Step, average, chain, concat
+from ..base import Data, Fit, Learner, Work
+from .baseline import Baseline, fit_baseline, recent_weights
+
+
+@dataclass(frozen=True)
+class Trend(Learner):
+    """A linear model with a damped trend and seasons, which leans on the recent rows.
+
+    A `residual_learner` is then fitted to what that leaves unexplained. Classes have no
+    residuals, so there it learns the classes, and the trend moves its odds beyond the last date.
+    """
+
+    residual_learner: Learner | None = None
+
+    @property
+    def averages(self) -> bool:
+        return False
+
+    @property
+    def threading(self) -> Literal["single", "own", "global"]:
+        return self.residual_learner.threading if self.residual_learner else "single"
+
+    def cost(self, data: Data, rows: int) -> float:
+        own = (0.02 + 5e-6 * min(rows, 20_000)) * data.task.width
+        return own + (self.residual_learner.cost(data, rows) if self.residual_learner else 0.0)
+
+    def fit(self, work: Work) -> Fit:
+        baseline, learner = fit_baseline(work), self.residual_learner
+        if learner is None:
+            return _alone(work, baseline)
+        if work.data.task.n_classes:
+            return _with_drift(work, baseline, learner)
+        return _under_residuals(work, baseline, learner)
+
+    def assemble(self, data: Data, models: Sequence[Step], rows: Array) -> Step:
+        return average(*models)
+
+
+def _alone(work: Work, baseline: Baseline) -> Fit:
+    held_out, started = work.split.held_out, time.perf_counter()
+    outputs = baseline.step(work.data.matrix[held_out]) if len(held_out) else None
+    return Fit(baseline.step, outputs, predict_time=time.perf_counter() - started)
+
+
+def _under_residuals(work: Work, baseline: Baseline, learner: Learner) -> Fit:
+    data, held_out = work.data, work.split.held_out
+    expected, weights = _in_batches(baseline.step, data.matrix), recent_weights(work)
+    if baseline.multiplies:
+        # A ratio to a larger amount is known more closely, as a Poisson count is.
+        residuals, weights = data.y / expected[:, 0], weights * expected[:, 0]
+    else:
+        residuals = data.y - expected[:, 0]
+    fit = _fitted(learner, work, residuals, weights)
+    together = Pairs("product" if baseline.multiplies else "sum", indices([0]), indices([1]))
+    model = fit.model and chain(concat(baseline.step, fit.model), together)
+    if fit.outputs is None:
+        return replace(fit, model=model)
+    return replace(fit, model=model, outputs=together(np.hstack([expected[held_out], fit.outputs])))
+
+
+def _with_drift(work: Work, baseline: Baseline, learner: Learner) -> Fit:
+    data, task = work.data, work.data.task
+    fit = _fitted(learner, work, data.y, recent_weights(work))
+    together = chain(Mix(floats([1, 1])), task.inverse_link)
+    model = fit.model and chain(concat(chain(fit.model, task.link), baseline.drift), together)
+    if fit.outputs is None:
+        return replace(fit, model=model)
+    drift = baseline.drift(data.matrix[work.split.held_out])
+    return replace(fit, model=model, outputs=together(np.hstack([task.link(fit.outputs), drift])))
+
+
+def _fitted(learner: Learner, work: Work, y: Array, weights: Array) -> Fit:
+    """A fit to other targets and weights. Its model is a step, if it is to be kept."""
+    data = replace(work.data, y=y, weights=weights)
+    fit = learner.fit(replace(work, data=data))
+    model = learner.assemble(data, [fit.model], work.split.train) if work.keep else None
+    return replace(fit, model=model)
+
+
+def _in_batches(step: Step, matrix: Array, rows: int = 10_000) -> Array:
+    starts = range(0, matrix.shape[0], rows)
+    return np.concatenate([step(matrix[start : start + rows]) for start in starts])
