@@ -14,7 +14,7 @@ from ..runtime.rows import column_names, is_frame, is_sparse
 from ..runtime.schema import Schema
 from ..runtime.splitting import Splits
 from ..runtime.wording import examples, quoted
-from .dates import Dates, find_dates, time_column, usual_range
+from .dates import Dates, find_dates, time_column, usual_days
 from .entities import Entities, duplicate_groups, find_entities, groups_of
 from .layout import Layout, ranks
 from .plan import Split
@@ -92,12 +92,11 @@ def with_horizon(choice: Choice, table: Table, splits: Sequence[Split]) -> Split
     record = replace(choice.splits, time=column.name)
     if column.kind != "date":
         return record
-    first, last = usual_range(days)
-    days = np.clip(np.nan_to_num(days, nan=first), first, last)
+    days = usual_days(days)
     ahead = [days[s.held_out].max() - days[s.train].max() for s in splits if len(s.train)]
     if max(ahead, default=0) <= 0:
         return record
-    return replace(record, last_day=last, days_ahead=float(max(ahead)))
+    return replace(record, last_day=float(days.max()), days_ahead=float(max(ahead)))
 
 
 def layout_of_new_rows(splits: Splits | None, schema: Schema, X: Any, given: Layout) -> Layout:

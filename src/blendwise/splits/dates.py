@@ -94,6 +94,12 @@ def usual_range(times: Array) -> tuple[float, float]:
     return float(usual.min()), float(usual.max())
 
 
+def usual_days(days: Array) -> Array:
+    """Dates held within their usual range. A missing one counts as the first."""
+    first, last = usual_range(days)
+    return np.clip(np.nan_to_num(days, nan=first), first, last)
+
+
 def _in_runs(time: Array) -> bool:
     """Whether nearly all steps go one way, and by three standard errors more than chance gives."""
     steps = np.sign(np.diff(time))

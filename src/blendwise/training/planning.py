@@ -11,10 +11,12 @@ from ..combine.inspection import weight_option
 from ..members.adapter import Adapter, seeds_globally
 from ..members.base import Data, Learner
 from ..members.presets import LISTED_PLANS, Plans, plan_for
+from ..runtime.arrays import Array
 from ..runtime.messages import message, option, warn
 from ..runtime.splitting import Splits
 from ..runtime.wording import listed
 from ..splits.choice import Choice, as_given, as_told, choose, with_horizon
+from ..splits.dates import usual_days
 from ..splits.plan import Folds, LatestStretches, Split, names_rows, plan_splits, without_rows
 from ..splits.probe import Table
 from .inputs import Inputs
@@ -56,6 +58,13 @@ class Plan:
         learner = self.members[name]
         exclusive = self._uses_global_generator and seeds_globally(learner)
         return Job(name, learner, split, number, rounds, keep, exclusive)
+
+    def days_of(self, rows: Array) -> Array | None:
+        """The rows' dates in days since 1970, if the splits ran forward along a date."""
+        if self.splitting.time is None or self.splitting.last_day is None:
+            return None
+        column = self.data.schema.names.index(self.splitting.time)
+        return usual_days(self.data.matrix[:, column])[rows]
 
     @cached_property
     def _uses_global_generator(self) -> bool:
