@@ -36,7 +36,10 @@ kinds = {f"{prefix}{i}": "number" for prefix in "xn" for i in range(4)}
 kinds |= {"city": "text", "plan": "text", "joined": "date"}
 columns = {name: Column(name, kind) for name, kind in kinds.items()}
 """
-PIECES = (SETUP, "for piece in Batches(open_source(path, ReadOptions()), columns, {}, ['id']): pass")
+PIECES = (
+    SETUP,
+    "for piece in Batches(open_source(path, ReadOptions()), columns, {}, ['id']): pass",
+)
 CASES = {
     "pandas": ("csv", "import pandas", "pandas.read_csv(path)"),
     "pandas-dates": ("csv", "import pandas", "pandas.read_csv(path, parse_dates=['joined'])"),

@@ -9,13 +9,13 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from . import dense, features, foreign, neighbors, steps, trees
+from . import dense, features, foreign, neighbors, seasons, steps, trees
 from .arrays import require
 
 ALIGNMENT = 8
 STEPS = {
     name: value
-    for module in (dense, features, foreign, neighbors, steps, trees)
+    for module in (dense, features, foreign, neighbors, seasons, steps, trees)
     for name, value in vars(module).items()
     if isinstance(value, type) and issubclass(value, steps.Step) and is_dataclass(value)
 }
