@@ -76,6 +76,7 @@ FORMS = {
     "euros": text(";", lambda v: grouped(".", ",")(v) + " €"),
     "percent signs": text(money=lambda v: f"{v}%"),
     "units": text(money=lambda v: f"{v} kg"),
+    "units on most cells": text(money=lambda v: f"{v} kg" if v > 1 else v),
     "trailing minus": text(money=lambda v: f"{-v}-" if v < 0 else v),
     "typographic minus": text().replace("-20.25", "−20.25"),
     "exponents": text(money=lambda v: f"{v:E}"),

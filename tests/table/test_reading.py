@@ -5,6 +5,8 @@ from datetime import datetime
 
 import polars as pl
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from readers import read_table
 
 from blendwise.runtime.messages import on_command_line
@@ -41,6 +43,9 @@ def column(save):
         ["AA", "Aa", "aa"],
         ["a1f", "A1F", "A1F", "b2c"],
         ["$5", "€6", "£7"],
+        ["3 million", "4 million", "500"],
+        ["3 kg", "4 kg", "5 lb", "6 lb"],
+        ["0012-05", "0013-11"],
         ["true", "false"],
     ],
 )
@@ -61,6 +66,11 @@ def test_text_that_must_stay_as_it_is(values, column):
         (["1.5", "2,5"], {}, [1.5, 2.5], ""),
         (["12,34,567", "１２"], {}, [1234567, 12], ""),
         (["12%", "7.5 %"], {}, [12, 7.5], '"%"'),
+        (["12 kg", "7.5 kg", "9", "3 kg"], {}, [12, 7.5, 9, 3], '"kg"'),
+        (["1 year", "2 years", "3 years", "0"], {}, [1, 2, 3, 0], '"years"'),
+        (["0850-03-01", "1066-10-14"], {}, [datetime(850, 3, 1), datetime(1066, 10, 14)], ""),
+        (["0001-01-01", "9999-12-31"], {}, [datetime(1, 1, 1), datetime(9999, 12, 31)], ""),
+        (["25/12/0800", "4 Jul 1776"], {}, [datetime(800, 12, 25), datetime(1776, 7, 4)], ""),
         (["1", "-", "none", "2"], {}, [1, None, None, 2], "as missing in 2 rows"),
         (["1.5", "-999.0", "?!"], {"na": ["-999", "?!"]}, [1.5, None, None], "as missing"),
         (["Red", "red ", "Red", "Blue"], {}, ["Red", "Red", "Red", "Blue"], "merged 1 spelling"),
@@ -91,6 +101,7 @@ def test_values_and_their_notes(values, options, expected, note, column):
         ("X1,X2,Y\nage,pay,kind\n1,2,a\n3,4,b\n5,6,a\n", "--header-row 2"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* has 3 cells, but the header has 2"),
         ('a,b\n1,"x\n2,y\n', "Line 2 .*never closed"),
+        ("a,b\n" + "".join(f"x,{n} kg\n" for n in range(9)) + "y,5 lb\nz,6 lb", '--number "b"'),
         ("a,b\n", "no rows"),
         ("a,b\nx,24-01-31\ny,24-02-15\n", "--date-format"),
         ('{"a": [1, 2], "b": [3, 4]}', "one object for each row"),
@@ -178,6 +189,36 @@ def test_line_numbers_and_the_footer_hold_across_blocks(save, monkeypatch):
     assert read_table(save(body + "Total,9\n" + ",\n" * 300)).frame.height == 300
     with pytest.raises(ValueError, match="line 602 "):
         read_table(save(body + "z,many\n"))
+
+
+@settings(
+    max_examples=100, derandomize=True, deadline=None, database=None,
+    suppress_health_check=list(HealthCheck),
+)  # fmt: skip
+@given(
+    usual=st.sampled_from(["7", "0.50", "1.234"]),
+    odd=st.sampled_from(
+        ["", "007", "+1", "2.5", "2,5", "1e3", "NA", "nan", "inf", "many", "9" * 20]
+    ),
+    position=st.sampled_from([0, 60, 249]),
+    other=st.sampled_from(["x", "1.234", "0,5"]),
+)
+def test_numbers_read_block_by_block_as_they_do_at_once(
+    usual, odd, position, other, save, monkeypatch
+):
+    cells = [odd if row == position else usual for row in range(250)]
+    path = save("^v.*$;w\n" + "".join(f"{cell};{other}\n" for cell in cells) + "Total;9\n")
+
+    def outcome(block):
+        monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+        try:
+            table = read_table(path)
+        except ValueError as error:
+            return str(error)
+        written = table.written("^v.*$").to_list()
+        return table.frame.schema, table.frame.rows(), table.formats, table.notes, written
+
+    assert outcome(block=650) == outcome(block=10**6)
 
 
 def test_sheets_and_mixed_cells(save_workbook):

@@ -26,6 +26,7 @@ from .combining import combining
 from .console import aside, show, tell
 from .files import check_outputs, read_options
 from .results import class_columns, prediction_table, scores, scores_text
+from .submission import check_submission
 from .target import Target, labelled_rows, read_target
 from .training_table import Columns, read_columns, task_line
 
@@ -35,8 +36,7 @@ def run(args: Namespace) -> None:
     for name in ("out", "submission"):
         if getattr(args, name) and not args.apply:
             raise ValueError(f"--{name} is for test predictions. Name their files with --apply.")
-    if args.submit and not args.submission:
-        raise ValueError("--submit is for a submission. Name the sample with --submission.")
+    check_submission(args)
     check_outputs([*args.files, args.truth, *args.apply, args.submission], table=args.out)
     pairs = pair_files(args.files, args.apply) if args.apply else {}
     truth = read_columns(args.truth, args)

@@ -103,7 +103,7 @@ class Format:
         if amount is None:
             return float(text)
         divisor = 100 if amount.unit == "%" and self.fractions else 1
-        if amount.unit not in ("", self.unit) and divisor == 1:
+        if not amount.is_in(self.unit) and divisor == 1:
             raise ValueError("another unit")
         if not self.decimal and re.match(READS_BOTH_WAYS, amount.digits):
             raise ValueError("either mark")
@@ -143,6 +143,12 @@ class Amount(NamedTuple):
     unit: str
     unit_is_word: bool
 
+    def is_in(self, unit: str) -> bool:
+        """Whether it has this unit or none. "1 year" is in "years", but "5 ms" is not in "m"."""
+        shorter, longer = sorted((self.unit, unit), key=len)
+        is_plural = len(shorter) > 2 and longer == shorter + "s"
+        return self.unit in ("", unit) or is_plural
+
 
 def split_amount(text: str) -> Amount | None:
     """Take a number such as "($1 200.50)" apart, or give None for other text."""
@@ -180,7 +186,8 @@ def _days(a: str, gap: str, b: str, c: str | None) -> Readings:
     """The day by each order. An order applies only where the parts do not show their own."""
     if c is None:
         year, month = (a, b) if len(a) == 4 and a.isdigit() else (b, a)
-        is_month = len(year) == 4 and gap not in (".", ",")  # 2024.1 is a number.
+        # 2024.1 is a number, and 0012-05 is a code.
+        is_month = len(year) == 4 and year[0] != "0" and gap not in (".", ",")
         day = _day(year, month, "1") if is_month else None
     elif a.isalpha():
         day = _day(c, a, b)
@@ -199,7 +206,7 @@ def _day(year: str, month: str, day: str) -> datetime.datetime | None:
     with suppress(ValueError):
         # The pivot of strptime: 69 is 1969, and 68 is 2068.
         full_year = (int(year) + 31) % 100 + 1969 if len(year) == 2 else int(year)
-        if full_year >= 1000:
+        if len(year) in (2, 4):
             return datetime.datetime(full_year, _MONTH_NUMBERS.get(month) or int(month), int(day))
     return None
 

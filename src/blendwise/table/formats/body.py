@@ -31,7 +31,7 @@ class Body:
         could_be_data = len(header.names) == 1 and not header.figures
         worded = [row for row in header.rows if any(map(is_word, row.filled))]
         self._header_rows = [] if could_be_data else [_keys(row) for row in worded]
-        self._words = {cell for row in worded for cell in row.filled if is_word(cell)}
+        self._words = [cell for row in worded for cell in row.filled if is_word(cell)]
         self._word_columns = {_first_word(row) for row in worded}
 
     def data_rows(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -58,7 +58,7 @@ class Body:
         found = {}
         for column in self._word_columns:
             cells = frame.to_series(column).alias("")
-            if cells.dtype != pl.String:
+            if cells.dtype != pl.String or not cells.str.contains_any(self._words).any():
                 continue
             suspects = cells.str.strip_chars(_AROUND_A_NAME).is_in(self._words).arg_true()
             rows = map(_as_row, frame[suspects].iter_rows())

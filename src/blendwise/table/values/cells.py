@@ -1,5 +1,6 @@
 """A column's cells as whole numbers, numbers, booleans, dates or text, and their gaps."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -51,7 +52,7 @@ class Cells:
     """One column of some rows, with the `options` for reading it and any `kind` that the user gave.
 
     `values` has no name, because polars takes some names for patterns. `place` says where the
-    value at a position stands.
+    value at a position stands. `decimal` is the mark of fractions that were text in the file.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Cells:
     place: Callable[[int], str]
     options: ReadOptions = field(default_factory=ReadOptions)
     kind: str = ""
+    decimal: str = ""
 
     @classmethod
     def of_file(cls, source: Source, batch: pl.DataFrame, name: str) -> Self:
@@ -96,7 +98,8 @@ def _simplified(values: pl.Series) -> pl.Series:
         whole = values.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
     if dtype.is_numeric():
-        return values.cast(pl.Float64).fill_nan(None)
+        values = values.cast(pl.Float64)
+        return values.fill_nan(None) if may_have_nan(values) else values
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype in (pl.Date, pl.Datetime):
@@ -104,6 +107,11 @@ def _simplified(values: pl.Series) -> pl.Series:
     if dtype == pl.Duration:
         return values.dt.total_microseconds() / 1e6
     return as_text(values)
+
+
+def may_have_nan(values: pl.Series) -> bool:
+    """A test that is far quicker than `is_nan` on each of a thousand short columns."""
+    return math.isnan(values.sum())
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -103,7 +103,10 @@ def by_format(words: pl.Series, pattern: str) -> pl.Series:
         ) from None
     # %Y also takes the 24 of 01/02/24, as a year of antiquity.
     dates = dates.dt.replace_time_zone(None)
-    return blanked(dates, dates < datetime(1000, 1, 1))
+    is_ancient = dates < datetime(1000, 1, 1)
+    if not is_ancient.any():
+        return dates
+    return blanked(dates, is_ancient & ~words.str.contains("0[0-9]{3}") | (dates < datetime.min))
 
 
 def _best_orders(words: list[str]) -> dict[str, pl.Series]:

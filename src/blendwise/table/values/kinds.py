@@ -117,7 +117,7 @@ class Reading:
 
     def __init__(self, cells: Cells) -> None:
         self.cells, self.values = cells, without_codes(cells.values, cells.options.na)
-        self.format = Format(missing=tuple(cells.options.na), tidy=True)
+        self.format = Format(decimal=cells.decimal, missing=tuple(cells.options.na), tidy=True)
         self.notes: list[str] = []
         self.unclear: UnclearError | None = None
         self.content: Numerals | Dates | None = None
@@ -178,7 +178,8 @@ class Reading:
 
 def read_together(columns: Sequence[Cells], separator: str | None = None) -> list[Reading]:
     """Read the columns of one training table, which settle each other's open questions."""
-    conventions = Conventions(separator)
+    marks = {cells.name: {cells.decimal} for cells in columns if cells.decimal}
+    conventions = Conventions(separator, marks=marks)
     is_long = columns and len(columns[0].values) >= THREADS_PAY_FROM_ROWS
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         for_each = pool.map if is_long else map
@@ -250,12 +251,14 @@ def _all_fit(cells: Cells, content: Numerals | Dates, kind: str, notes: list[str
         return False
     pattern = option(", give date_format=", ", give --date-format") if kind == "date" else ""
     missing = option(f"na={quoted(words[0])}", f"--na {quoted(words[0])}")
+    declare = column_option(cells.name, kind)
+    every = message(t" (or all of them, with {declare})") if len(words) > 1 else ""
     raise _unclear(
         f"{cells.describe(content.strays.arg_true()[0])}, which is not a {kind} like the rest "
         f"({counted(wrong, 'such value')}: {examples(words)})",
         message(
-            t"Correct the file{pattern}, read it as missing with {missing}, or read the column "
-            t"as text with {column_option(cells.name, 'category')}."
+            t"Correct the file{pattern}, read it as missing with {missing}{every}, or read the "
+            t"column as text with {column_option(cells.name, 'category')}."
         ),
         setting=kind,
     )

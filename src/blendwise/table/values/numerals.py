@@ -8,9 +8,16 @@ from functools import cached_property
 
 import polars as pl
 
-from ...runtime.parsing import NUMBER_WITH_MARK, READS_BOTH_WAYS, TRUTH_VALUES, split_amount
-from .cells import are_gaps, blanked, spread, stripped
+from ...runtime.parsing import NUMBER_WITH_MARK, READS_BOTH_WAYS, TRUTH_VALUES, Amount, split_amount
+from .cells import are_gaps, blanked, may_have_nan, spread, stripped
 
+# The first values, in which a plain column usually shows its decimal point.
+PROVING_ROWS = 50
+_UNITS_TRIED = 10
+_MULTIPLE = re.compile(
+    r"[kKMB]|[万亿億]"
+    r"|(?i:(hundred|thousand|[mb]illion|trillion|lakh|lac|crore)s?|cr|[mb]n|mil|mio|mrd|tsd)"
+)
 _ANY_NUMBER = "|".join([*NUMBER_WITH_MARK.values(), "^[-+]?(?i:inf|infinity)$"])
 
 
@@ -32,7 +39,9 @@ class Numerals:
         """The decimal marks that some value proves."""
         if self.plain is not None and self.plain.dtype == pl.Int64:
             return set()
-        first = filter(None, self.found.head(50).to_list() if self.plain is not None else ())
+        first = filter(
+            None, self.found.head(PROVING_ROWS).to_list() if self.plain is not None else ()
+        )
         if any("." in text and not re.match(READS_BOTH_WAYS, text) for text in first):
             return {"."}
         marked = self.found.filter(self.found.str.contains("[.,]"))
@@ -73,12 +82,13 @@ def first_code(numerals: Numerals) -> str | None:
     return codes[0] if len(codes) else None
 
 
-def _plain_numbers(text: pl.Series) -> pl.Series | None:
-    """The values, if every one is written as a program writes it."""
+def plain_numerals(text: pl.Series) -> Numerals | None:
+    """The numbers, if every one is written as a program writes it."""
     for dtype in (pl.Int64, pl.Float64):
         # The first few values spare most columns a cast that would fail.
         if _cast(text.head(20), dtype) is not None and (values := _cast(text, dtype)) is not None:
-            return None if dtype == pl.Float64 and values.is_nan().any() else values
+            has_nan = dtype == pl.Float64 and may_have_nan(values) and values.is_nan().any()
+            return None if has_nan else Numerals(text, values.is_null().clear(len(text)), values)
     return None
 
 
@@ -94,13 +104,12 @@ def read_numerals(
 
     With `truth_values`, "true" and "false" are 1 and 0.
     """
-    no_strays = text.clear(len(text)).cast(pl.Boolean)
-    if not na and (plain := _plain_numbers(text)) is not None:
-        return Numerals(text, no_strays, plain)
+    if not na and (plain := plain_numerals(text)):
+        return plain
     words = stripped(text)
     words = blanked(words, are_gaps(words, na))
-    if (plain := _plain_numbers(words)) is not None:
-        return Numerals(words, no_strays, plain)
+    if plain := plain_numerals(words):
+        return plain
     if truth_values:
         words = words.str.to_lowercase().replace_strict(TRUTH_VALUES, default=words)
     has_symbols = words.str.contains("[^0-9.,-]|.-").any()
@@ -111,14 +120,30 @@ def read_numerals(
 
 def _without_unit(words: pl.Series, unit: str) -> tuple[pl.Series, str]:
     """Signed digits, and the column's one unit. A value in another unit is left as it was."""
-    distinct = words.drop_nulls().unique()
+    distinct, counts = words.drop_nulls().alias("word").value_counts().get_columns()
     amounts = [split_amount(word) for word in distinct.to_list()]
-    numbers = [amount for amount in amounts if amount]
-    # The commonest symbol is the unit. A word counts only on every number: "3 million" is not 3.
-    takes_word = len({amount.unit for amount in numbers}) == 1 and words.count() > 1
-    units = Counter(a.unit for a in numbers if a.unit and (takes_word or not a.unit_is_word))
-    unit = unit or max(sorted(units), key=units.__getitem__, default="")
-    digits = [a.digits if a and a.unit in ("", unit) else None for a in amounts]
-    is_used = any(amount.unit == unit for amount in numbers)
+    rows: Counter[Amount] = Counter()
+    for amount, count in zip(amounts, counts.to_list(), strict=True):
+        if amount:
+            rows[amount._replace(digits="")] += count
+    unit = unit or _commonest_unit(rows)
+    digits = [amount.digits if amount and amount.is_in(unit) else None for amount in amounts]
+    is_used = any(amount.unit and amount.is_in(unit) for amount in rows)
     found = spread(words, distinct, pl.Series(digits, dtype=pl.String))
     return found.fill_null(words), unit if is_used else ""
+
+
+def _commonest_unit(rows: Counter[Amount]) -> str:
+    """`rows` counts the numbers with each unit, and with none.
+
+    A symbol always counts, and a word if most numbers have it. A word for a multiple must be on
+    every number, since "3 million" beside 500 is not 3.
+    """
+    for amount in sorted(rows, key=lambda each: (-rows[each], each.unit))[:_UNITS_TRIED]:
+        if amount.unit and not amount.unit_is_word:
+            return amount.unit
+        having = sum(rows[each] for each in rows if each.unit and each.is_in(amount.unit))
+        is_multiple = _MULTIPLE.fullmatch(amount.unit)
+        if having > 1 and having > (rows.total() - 1 if is_multiple else rows.total() / 2):
+            return amount.unit
+    return ""

@@ -1,7 +1,7 @@
 """Read a whole file for training, with each column as its type."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -14,6 +14,7 @@ from ..formats.options import ReadOptions
 from ..formats.source import Source, StrPath
 from .cells import Cells, as_text, column_option, declared_kinds, stripped
 from .kinds import Reading, read_together
+from .loading import Loaded, load
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Table:
     formats: dict[str, Format]
     notes: list[str]
     row_numbers: list[str]
-    _cells: pl.DataFrame = field(repr=False)
+    _loaded: Loaded = field(repr=False)
 
     @property
     def file(self) -> str:
@@ -55,13 +56,13 @@ class Table:
 
     def written(self, name: str) -> pl.Series:
         """A column exactly as the file holds it: as text, unless the file has types."""
-        return self._cells[self.find(name)]
+        return self._loaded.written(self.find(name))
 
 
 def read_table(
     path: StrPath, *, columns: Mapping[str, str] | None = None, **options: Any
 ) -> pl.DataFrame:
-    """Read a CSV, Excel, Parquet or JSON Lines file as the command line does.
+    """Read a CSV, Excel, Parquet or JSON Lines file, compressed or not, as the command line does.
 
     Whatever is skipped, changed or assumed is a warning, and a file that could mean two things
     raises `ValueError`. Row numbers under a blank header are left out.
@@ -92,9 +93,10 @@ def read_source(source: Source, declared: Mapping[str, str] | None = None) -> Ta
 
     A column that is declared as neither numbers nor dates keeps its digits and its letter case.
     """
-    raw, declared = source.read(), declared or {}
-    names = _used_names(source, raw)
-    columns = [Cells.of_file(source, raw, name).declared(declared.get(name, "")) for name in names]
+    declared = declared or {}
+    loaded = load(source, declared)
+    names = _used_names(source, loaded.cells)
+    columns = [_cells(loaded, name).declared(declared.get(name, "")) for name in names]
     readings = read_together(columns, source.separator)
     typed, row_numbers = {}, []
     for name, reading in zip(names, readings, strict=True):
@@ -106,7 +108,13 @@ def read_source(source: Source, declared: Mapping[str, str] | None = None) -> Ta
             row_numbers.append(name)
     formats = {reading.cells.name: reading.format for reading in readings}
     notes = source.notes + _column_notes(readings)
-    return Table(source, pl.DataFrame(typed), formats, notes, row_numbers, raw)
+    return Table(source, pl.DataFrame(typed), formats, notes, row_numbers, loaded)
+
+
+def _cells(loaded: Loaded, name: str) -> Cells:
+    cells = Cells.of_file(loaded.source, loaded.cells, name)
+    has_point = name in loaded.converted and cells.values.dtype == pl.Float64
+    return replace(cells, decimal=".") if has_point else cells
 
 
 def _are_distinct_and_whole(values: pl.Series) -> bool:
