@@ -1,56 +1,20 @@
-import json
 import os
-import pickle
-import signal
-import subprocess
-import sys
-import time
+import threading
 import warnings
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import polars as pl
-import psutil
 import pytest
-import spies
-from lightgbm import LGBMClassifier
+from runs import needs_two_cores, unseeded
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC
 from spies import Faulty, logged
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from blendwise import BlendClassifier, load
-from blendwise.cli import main
+from blendwise import BlendClassifier
 from blendwise.training import executors
-
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(spies.__file__).parent)}
-needs_two_cores = pytest.mark.skipif(executors.core_budget(-1) < 2, reason="needs two cores")
-
-
-def unseeded():
-    forest = make_pipeline(StandardScaler(), RandomForestClassifier(10))
-    booster = LGBMClassifier(n_estimators=20, subsample=0.5, subsample_freq=1)
-    return [
-        forest,
-        booster,
-        LinearSVC(dual=True, C=0.01),
-        SVC(),
-        "lightgbm_crosses",
-        "mlp",
-        "kernel",
-    ]
-
-
-def wait_until(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    raise TimeoutError
 
 
 @pytest.mark.parametrize(
@@ -144,140 +108,6 @@ def test_one_seed_gives_one_model_on_any_cores(multiclass, monkeypatch):
     )
 
 
-@pytest.mark.parametrize(
-    "quick", [LogisticRegression(), pytest.param(Faulty(), marks=needs_two_cores)]
-)
-def test_a_member_that_is_not_done_in_time_is_left_out(quick, binary):
-    with pytest.warns(UserWarning, match="time limit"):
-        model = BlendClassifier(
-            [("slow", Faulty(seconds=600)), ("quick", quick)], time_limit=1
-        ).fit(*binary)
-    assert model.weights_ == {"quick": 1}
-
-
-def test_even_no_time_gives_a_model(binary):
-    assert BlendClassifier(time_limit=0.001).fit(*binary).score(*binary) > 0.6
-
-
-def test_the_cache_fits_only_what_is_new(binary, tmp_path):
-    X, y = binary
-    log, members = tmp_path / "log", [("a", Faulty(log=tmp_path / "log"))]
-
-    def fits(blend, *rows, **options):
-        before = len(logged(log))
-        blend.set_params(memory=tmp_path / "cache").fit(*rows, **options)
-        return len(logged(log)) - before
-
-    assert fits(BlendClassifier(members, cv=3), X, y) == 4
-    assert fits(BlendClassifier(members, "logistic", cv=3, n_jobs=1), X.copy(order="F"), y) == 0
-    assert (
-        fits(BlendClassifier([("b", Faulty(log=log, seconds=0.001)), *members], "mean", cv=3), X, y)
-        == 4
-    )
-    for entry in (tmp_path / "cache").iterdir():
-        entry.write_bytes(entry.read_bytes()[:-1])
-    assert fits(BlendClassifier(members, cv=3), X, y) == 4
-    assert fits(BlendClassifier(members, cv=3, random_state=1), X, y) == 4
-    assert fits(BlendClassifier(members, cv=3), X + 1e-9, y) == 4
-    assert fits(BlendClassifier(members, cv=3), X, 1 - y) == 4
-
-
-def slow_fit(tmp_path, settings):
-    script = f"""
-import numpy as np, signal, spies, blendwise, blendwise.training.executors as executors
-signal.signal(signal.SIGINT, signal.default_int_handler)
-{settings}
-X = np.random.default_rng(0).normal(size=(200, 6))
-members = [spies.Faulty(log="log", seconds=seconds)]
-blendwise.BlendClassifier(members, cv=8, memory="cache", n_jobs=jobs).fit(X, X[:, 0] > 0)
-"""
-    return subprocess.Popen(
-        [sys.executable, "-c", script], cwd=tmp_path, env=ENVIRONMENT, stderr=subprocess.DEVNULL
-    )
-
-
-def test_a_killed_fit_resumes(tmp_path):
-    with slow_fit(tmp_path, "seconds, jobs = 0.3, 1") as process:
-        wait_until(lambda: len(list(tmp_path.glob("cache/*.fit"))) >= 3)
-        process.kill()
-    finished, before = len(list(tmp_path.glob("cache/*.fit"))), len(logged(tmp_path / "log"))
-    assert slow_fit(tmp_path, "seconds, jobs = 0.3, 1").wait() == 0
-    assert len(logged(tmp_path / "log")) - before == 9 - finished > 0
-
-
-@needs_two_cores
-def test_ctrl_c_leaves_no_process_behind(tmp_path):
-    with slow_fit(tmp_path, "seconds, jobs, executors.PROCESS_CELLS = 600, 2, 0") as process:
-        wait_until(lambda: len(psutil.Process(process.pid).children()) >= 3)
-        time.sleep(0.5)
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=60) != 0
-    alive = psutil.wait_procs(children, timeout=10)[1]
-    assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
-
-
-@pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
-    """A real scheduler and two worker processes, on this machine's loopback address alone."""
-    file = tmp_path_factory.mktemp("dask") / "scheduler.json"
-    common = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        file,
-    ]
-    commands = [["scheduler", "--port", "0"], ["worker", "--nworkers", "2", "--nthreads", "1"]]
-    quiet = {"env": ENVIRONMENT, "stderr": subprocess.DEVNULL, "cwd": file.parent}
-    processes = [
-        subprocess.Popen([sys.executable, "-m", "dask", *each, *common], **quiet)
-        for each in commands
-    ]
-    try:
-        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
-        yield json.loads(file.read_text())["address"]
-    finally:
-        for process in reversed(processes):
-            children = psutil.Process(process.pid).children(recursive=True)
-            process.kill()
-            process.wait()
-            for child in children:
-                child.kill()
-
-
-def test_dask_gives_the_same_model_even_if_a_worker_dies(scheduler, multiclass, tmp_path):
-    import distributed
-
-    X, y = multiclass
-    local = BlendClassifier([*unseeded(), Faulty()], "mean", cv=2).fit(X, y)
-    with distributed.Client(scheduler, set_as_default=False) as client:
-        remote = BlendClassifier(
-            [*unseeded(), Faulty("die", tmp_path / "once")], "mean", cv=2, client=client
-        )
-        remote = clone(remote).fit(X, y)
-        assert remote.client is client
-        assert pickle.loads(pickle.dumps(remote)).client is None
-    assert (tmp_path / "once").exists()
-    np.testing.assert_allclose(remote.predict_proba(X), local.predict_proba(X), atol=1e-12, rtol=0)
-    by_address = BlendClassifier([Faulty(log=tmp_path / "log")], cv=2, client=scheduler).fit(X, y)
-    assert by_address.failures_ == {}
-    assert os.getpid() not in {fit[0] for fit in logged(tmp_path / "log")}
-
-
-def test_the_command_line_fits_on_a_cluster(scheduler, binary, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    pl.DataFrame(binary[0]).with_columns(y=binary[1]).write_csv("t.csv")
-    fit = ["fit", "t.csv", "--target", "y", "--members", "linear,lightgbm", "--out"]
-    assert main([*fit, "here.blend"]) == 0
-    monkeypatch.delattr(executors.Local, "_here")
-    assert main([*fit, "there.blend", "--scheduler", scheduler]) == 0
-    here, there = (load(f"{name}.blend").predict_proba(binary[0]) for name in ("here", "there"))
-    np.testing.assert_allclose(there, here, atol=1e-12, rtol=0)
-
-
 @needs_two_cores
 @pytest.mark.parametrize("allowed", [1, 2])
 def test_a_fit_takes_no_more_threads_than_openmp_is_allowed(allowed, binary, monkeypatch):
@@ -286,3 +116,38 @@ def test_a_fit_takes_no_more_threads_than_openmp_is_allowed(allowed, binary, mon
         model = BlendClassifier([RandomForestClassifier(5)], cv=0.3, refit=False, n_jobs=2)
         [forest] = model.fit(*binary).estimators_
     assert forest.n_jobs == allowed
+
+
+def process_state():
+    blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return blas, warnings.showwarning, list(warnings.filters)
+
+
+def test_fits_that_overlap_in_threads_leave_the_process_as_it_was(binary):
+    """The first to start is the first to end, which undoes plain context managers."""
+    started, may_end, seen = (
+        [threading.Event() for _ in "ab"],
+        [threading.Event() for _ in "ab"],
+        [],
+    )
+
+    def fit(turn):
+        class Waits(LogisticRegression):
+            def fit(self, X, y):
+                started[turn].set()
+                assert may_end[turn].wait(60)
+                seen.extend(process_state()[0])
+                return super().fit(X, y)
+
+        BlendClassifier([Waits()], cv=2, n_jobs=1).fit(*binary)
+
+    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
+        before, fits = process_state(), []
+        for turn in (0, 1):
+            fits.append(pool.submit(fit, turn))
+            assert started[turn].wait(60)
+        for turn in (0, 1):
+            may_end[turn].set()
+            fits[turn].result()
+        assert process_state() == before
+    assert set(seen) == {1}

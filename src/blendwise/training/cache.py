@@ -4,134 +4,94 @@ import hashlib
 import os
 import pickle
 import sys
-from dataclasses import fields, is_dataclass
-from functools import cache, partial
+from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
-from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
-import joblib
-import numpy as np
+from sklearn import get_config
 
-from ..members.base import Data, Fit
+from ..members.base import Data, Fit, Learner
 from ..runtime.atomic import replacing
+from ..runtime.messages import message, option, warn
+from .fingerprint import fingerprint
 from .job import Job
 
-LIBRARIES = ("blendwise", "numpy", "scipy", "sklearn", "lightgbm")
-THREAD_SETTINGS = ("n_jobs", "thread_count", "nthread", "num_threads")
+# Members compute with these without holding any of their objects.
+LIBRARIES = ("numpy", "scipy", "sklearn", "lightgbm")
+CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class Memo:
     """Fits in memory, for several blends of one table and the same members."""
 
     def __init__(self) -> None:
-        self.fits: dict[tuple[str, str], Fit] = {}
+        self.fits: dict[tuple[str, str | None], Fit] = {}
 
     def get(self, job: Job) -> Fit | None:
-        return _if_whole(job, self.fits.get((job.member, joblib.hash(_place(job)))))
+        return _if_whole(job, self.fits.get((job.member, _work_key(job))))
 
     def put(self, job: Job, fit: Fit) -> None:
-        self.fits[job.member, joblib.hash(_place(job))] = fit
+        self.fits[job.member, _work_key(job)] = fit
 
 
 class Cache:
     """Entries are pickles behind a checksum, written atomically, so runs can share a folder."""
 
-    def __init__(self, memory: Any, data: Data) -> None:
+    def __init__(self, memory: Any, data: Data, members: dict[str, Learner]) -> None:
         folder = getattr(memory, "location", memory)
         if not isinstance(folder, str | os.PathLike):
             raise ValueError(f"memory must be None or a folder's path; got {memory!r}.")
         self.folder = Path(folder).expanduser()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        X = np.ascontiguousarray(data.X) if isinstance(data.X, np.ndarray) else data.X
-        reading = _described([data.schema, data.task, data.layout, data.seed])
-        versions = [_version(name) for name in LIBRARIES]
-        self.table = joblib.hash([X, data.y, data.weights, reading, versions])
-        self.paths: dict[Job, Path | None] = {}
+        self.writable = True
+        versions = [getattr(sys.modules.get(name), "__version__", None) for name in LIBRARIES]
+        self.table_key = fingerprint([data, versions, get_config()])
+        # Taken before any member runs, since running may change what its code refers to.
+        self.member_keys = {name: fingerprint(learner) for name, learner in members.items()}
 
     def _path(self, job: Job) -> Path | None:
-        """None for a member whose settings cannot be hashed."""
-        if job not in self.paths:
-            try:
-                key = joblib.hash([self.table, _described(job.learner), _place(job)])
-                self.paths[job] = self.folder / f"{key}.fit"
-            except pickle.PicklingError, TypeError, AttributeError, RecursionError:
-                self.paths[job] = None
-        return self.paths[job]
+        """None where the table or the member has no fingerprint, so that it is always fitted."""
+        keys = [self.table_key, self.member_keys[job.member], _work_key(job)]
+        return self.folder / f"{fingerprint(keys)}.fit" if all(keys) else None
 
     def get(self, job: Job) -> Fit | None:
-        path = self._path(job)
-        if path is None or not path.exists():
+        if (path := self._path(job)) is None:
             return None
-        content = path.read_bytes()
-        if hashlib.sha256(content[32:]).digest() != content[:32]:
-            return None
-        return _if_whole(job, pickle.loads(content[32:]))
+        # An entry that is absent, unreadable or of a class that has since moved is fitted again.
+        with suppress(Exception):
+            entry = path.read_bytes()
+            checksum, content = entry[:CHECKSUM_BYTES], entry[CHECKSUM_BYTES:]
+            if hashlib.sha256(content).digest() == checksum:
+                return _if_whole(job, pickle.loads(content))
+        return None
 
     def put(self, job: Job, fit: Fit) -> None:
-        if (path := self._path(job)) is None:
+        if not self.writable or (path := self._path(job)) is None:
             return
         try:
             content = cloudpickle.dumps(fit)
-        except pickle.PicklingError, TypeError:
+        except Exception:  # A model that cannot be pickled may raise anything.
             return
-        with replacing(path) as file:
-            file.write(hashlib.sha256(content).digest() + content)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.writelines([hashlib.sha256(content).digest(), content])
+        except OSError as error:
+            self.writable = False
+            warn(
+                message(
+                    t"The cache folder {self.folder} ({option('memory=', '--cache')}) cannot be "
+                    t"written to: {error.strerror or error}. The fit goes on without saving to it."
+                )
+            )
 
 
-def _place(job: Job) -> tuple[Any, ...]:
-    return job.split.train, job.split.held_out, job.number, job.rounds
+def _work_key(job: Job) -> str | None:
+    """Which rows are fitted and how, whatever the member."""
+    ignored = ("member", "learner", "keep", "exclusive")
+    return fingerprint([getattr(job, f.name) for f in fields(job) if f.name not in ignored])
 
 
 def _if_whole(job: Job, fit: Fit | None) -> Fit | None:
     return None if fit is None or (job.keep and fit.model is None) else fit
-
-
-@cache
-def _version(library: str) -> str:
-    return str(getattr(sys.modules.get(library), "__version__", ""))
-
-
-def _described(value: Any) -> Any:
-    """Settings as plain values. Code outside a versioned library is described by its content."""
-    if isinstance(value, type | FunctionType):
-        version = _version(value.__module__.partition(".")[0])
-        return value.__module__, value.__qualname__, version or _code(value)
-    if isinstance(value, partial):
-        return _described([value.func, value.args, value.keywords])
-    if isinstance(value, list | tuple):
-        return [_described(each) for each in value]
-    if isinstance(value, dict):
-        return [(repr(k), _described(v)) for k, v in value.items() if k not in THREAD_SETTINGS]
-    if type(value).__name__ == "FrozenEstimator":
-        return value
-    if hasattr(value, "get_params"):
-        output = getattr(value, "_sklearn_output_config", None)
-        return _described([type(value), value.get_params(deep=False), output])
-    if is_dataclass(value):
-        return _described([type(value), {f.name: getattr(value, f.name) for f in fields(value)}])
-    return _described([type(value), vars(value)]) if hasattr(value, "fit") else value
-
-
-def _code(value: Any) -> Any:
-    if isinstance(value, type):
-        own = [
-            kind for kind in value.__mro__[:-1] if not _version(kind.__module__.partition(".")[0])
-        ]
-        return [
-            _code(each)
-            for kind in own
-            for each in vars(kind).values()
-            if isinstance(each, FunctionType)
-        ]
-    if isinstance(value, FunctionType):
-        held = [cell.cell_contents for cell in value.__closure__ or ()]
-        held += [value.__globals__.get(name) for name in value.__code__.co_names]
-        constants = [
-            each for each in held if isinstance(each, int | float | str | tuple | np.ndarray)
-        ]
-        return _code(value.__code__), constants, value.__defaults__
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, [_code(each) for each in value.co_consts]
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)

@@ -1,59 +1,37 @@
 """What a fit holds while it runs: workers, a cache, thread limits and a progress bar."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import closing, contextmanager
 
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .cache import Cache, Memo
 from .executors import Executor, Local
 from .planning import Plan
+from .process_state import guarded_warnings, native_limit
 from .scheduler import Scheduler
 from .settings import Settings
-
-
-@contextmanager
-def _members_warnings() -> Iterator[None]:
-    """Members rewrite the warning filters from many threads, so those are put back afterwards.
-
-    A forest that finds them empty meanwhile complains for each tree, which no filter can stop.
-    """
-    show = warnings.showwarning
-
-    def show_others(message: Warning | str, *place: Any, **more: Any) -> None:
-        if not str(message).startswith("`sklearn.utils.parallel.delayed` should be used"):
-            show(message, *place, **more)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = show_others
-        # Forests would repeat this for every tree, and rare classes have had their own warning.
-        warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
-        yield
 
 
 @contextmanager
 def open_scheduler(
     settings: Settings, plan: Plan, cores: int, memo: Memo | None
 ) -> Iterator[Scheduler]:
-    data, pools = plan.data, ThreadpoolController()
-    cache = memo if settings.memory is None else Cache(settings.memory, data)
-    executor: Executor
+    cache = memo if settings.memory is None else Cache(settings.memory, plan.data, plan.members)
+    quiet = not settings.verbose
+    with (
+        guarded_warnings(),
+        closing(_executor(settings, plan, cores)) as executor,
+        # One BLAS thread for each job keeps to the budget, and gives one result on any cores.
+        native_limit(1),
+        tqdm(total=0, desc="Fitting members", unit="fit", disable=quiet, leave=False) as progress,
+    ):
+        yield Scheduler(plan.data, executor, cache, progress)
+
+
+def _executor(settings: Settings, plan: Plan, cores: int) -> Executor:
     if settings.client is None:
-        executor = Local(data, cores, pools)
-    else:
-        from .cluster import Cluster
+        return Local(plan.data, cores, plan.members)
+    from .cluster import Cluster
 
-        executor = Cluster(data, settings.client)
-    # One BLAS thread for each job keeps to the budget, and makes results the same on any cores.
-    with pools.limit(limits=1), _members_warnings(), _progress(settings.verbose) as progress:
-        try:
-            yield Scheduler(data, executor, cache, progress)
-        finally:
-            executor.close()
-
-
-def _progress(verbose: Any) -> Any:
-    return tqdm(total=0, desc="Fitting members", unit="fit", disable=not verbose, leave=False)
+    return Cluster(plan.data, settings.client)

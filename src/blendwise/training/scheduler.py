@@ -1,5 +1,6 @@
 """Keep the cores busy with jobs, within the time limit, and survive those that fail."""
 
+import contextlib
 import queue
 import re
 import time
@@ -11,8 +12,9 @@ from typing import Any
 
 from ..members.base import Data, Fit
 from .cache import Cache, Memo
-from .executors import Executor, WorkerDied
+from .executors import Executor, ExecutorLost
 from .job import Done, Job
+from .workers import WorkerDied
 
 OUT_OF_TIME = "it did not finish within the time limit"
 TRIES = 3
@@ -20,6 +22,16 @@ TRIES = 3
 THREADED_SECONDS = 0.4
 # Under a time limit, a member may use this share of the time that is left when it starts.
 MEMBER_SHARE = 0.5
+# The last member, and a refit, leave nothing to later ones, only a margin.
+LAST_MEMBER_SHARE = 0.85
+# Waits are short, so that Ctrl-C is heard on every platform and a lost cluster is noticed.
+WAIT_SECONDS = 0.5
+# An executor that queues gets this many jobs for each core, so that it sees a need for more.
+QUEUED_PER_CORE = 2
+# A job waits for all the cores if it would outlast the pending jobs and the running ones by these
+# factors. The second is larger, because the cores stand idle while the running ones end.
+OUTLASTS_PENDING, OUTLASTS_RUNNING = 1.3, 2.5
+LEAST_COST = 1e-4
 BAD_SETTING = re.compile(
     r"Check failed: \(\w+\) [<>]|Unknown \w+ (type|function)|Parameter \w+ should be|"
     r"Invalid Input:|for Parameter \w+|Invalid Parameter format|catboost/private/libs/options"
@@ -42,6 +54,8 @@ class Scheduler:
         self.data, self.executor, self.cache, self.progress = data, executor, cache, progress
         self.failures: dict[str, str] = {}
         self.most_at_once: int | None = None
+        self._lost: ExecutorLost | None = None
+        self._without_models: set[str] = set()
         self._pace: dict[str, float] = {}
         self._tries: Counter[Job] = Counter()
         self._costs: dict[Job, float] = {}
@@ -52,7 +66,7 @@ class Scheduler:
     def expected(self, job: Job) -> float:
         """Seconds on one core: the member's own guess, corrected by its fits so far."""
         if job not in self._costs:
-            self._costs[job] = job.learner.cost(self.data, len(job.split.train)) + 1e-4
+            self._costs[job] = job.learner.cost(self.data, len(job.split.train)) + LEAST_COST
         return self._costs[job] * self._pace.get(job.member, 1.0)
 
     def run(
@@ -67,34 +81,61 @@ class Scheduler:
         The deadline may depend on the fits so far. With `needs_one`, it waits for a whole member.
         """
         fits = {job: fit for job in jobs if self.cache and (fit := self.cache.get(job))}
-        pending = [job for job in jobs if job not in fits]
+        self._without_models |= {job.member for job in jobs if not job.keep}
         self._ends.clear()
         self.progress.total = (self.progress.total or 0) + len(jobs)
         self.progress.update(len(fits))
-        while True:
-            pending = [job for job in pending if job.member not in self.failures]
-            waiting = {job.member for job in jobs if job not in fits} - set(self.failures)
-            if not waiting:
-                return fits
-            left = None if deadline is None else deadline(fits) - time.perf_counter()
-            binding = not needs_one or bool(
-                {job.member for job in fits} - waiting - set(self.failures)
-            )
-            if left is not None and left <= 0 and binding:
-                self._running.clear()
-                self.executor.abandon()
-                return fits
+        try:
+            if self._lost:
+                raise self._lost
+            self._run(jobs, fits, deadline, needs_one, cheapest_first)
+        except ExecutorLost as lost:
+            self._lost = lost
+            self._abandon()
+            for job in jobs:
+                # A member can do without its refit if its split models were kept.
+                is_needed = len(job.split.held_out) or job.member in self._without_models
+                if job not in fits and is_needed:
+                    self.failures.setdefault(job.member, str(lost))
+        return fits
+
+    def _run(
+        self,
+        jobs: Sequence[Job],
+        fits: dict[Job, Fit],
+        deadline: Callable[[dict[Job, Fit]], float] | None,
+        needs_one: bool,
+        cheapest_first: bool,
+    ) -> None:
+        """Add to `fits` until all jobs are done, have failed or are out of time."""
+        pending = [job for job in jobs if job not in fits]
+        order: Callable[[Job], float] | None = self._longest_first
+        if deadline:
             order = self._price if cheapest_first else None
-            self._start(pending, left, order if deadline else lambda job: -self.expected(job))
+        while unfinished := {job.member for job in jobs if job not in fits} - set(self.failures):
+            left = None if deadline is None else deadline(fits) - time.perf_counter()
+            out_of_time = left is not None and left <= 0
+            finished = {job.member for job in fits} - unfinished - set(self.failures)
+            if out_of_time and (finished or not needs_one):
+                self._abandon()
+                return
+            pending = [job for job in pending if job.member not in self.failures]
+            self._start(pending, left, order)
             if not self._running:
-                return fits
-            try:
-                # Short waits, so that Ctrl-C is heard on every platform.
-                future = self._finished.get(timeout=min(left, 0.5) if left and left > 0 else 0.5)
-            except queue.Empty:
-                continue
-            if future in self._running:
-                self._collect(future, fits, pending)
+                return
+            wait = WAIT_SECONDS if left is None or out_of_time else min(left, WAIT_SECONDS)
+            with contextlib.suppress(queue.Empty):
+                future = self._finished.get(timeout=wait)
+                if future in self._running:
+                    self._collect(future, fits, pending)
+            self.executor.check(out_of_time)
+
+    def _abandon(self) -> None:
+        self._running.clear()
+        self.executor.abandon()
+
+    def _longest_first(self, job: Job) -> float:
+        return -self.expected(job)
 
     def _price(self, job: Job) -> float:
         """A member that is on its first fit may be very slow, so it takes no second core yet."""
@@ -107,6 +148,8 @@ class Scheduler:
         self, pending: list[Job], left: float | None, order: Callable[[Job], float] | None
     ) -> None:
         cores = self.executor.cores
+        if self.executor.queues and left is None:
+            cores *= QUEUED_PER_CORE
         # Spare cores are shared out evenly when all start together.
         worth_threads = max(map(self.expected, pending), default=0) > THREADED_SECONDS
         even = max(1, cores // len(pending)) if worth_threads and not self._running else 1
@@ -137,7 +180,7 @@ class Scheduler:
         ]
         others = sum(map(self.expected, pending[1:])) / max(cores - 1, 1)
         # One that would still be running long after all the others is worth waiting for them.
-        if own > 1.3 * others + 2.5 * max(rests, default=0):
+        if own > OUTLASTS_PENDING * others + OUTLASTS_RUNNING * max(rests, default=0):
             return cores
         # LightGBM has one thread count for the whole process, so its running fits must agree.
         return 1 if job.learner.threading == "global" else max(1, free // len(pending))
@@ -149,7 +192,7 @@ class Scheduler:
         now = time.perf_counter()
         last = all(other.member == job.member for other in pending) or not len(job.split.held_out)
         end = self._ends.setdefault(
-            job.member, now + max(left, 0) * (0.85 if last else MEMBER_SHARE)
+            job.member, now + max(left, 0) * (LAST_MEMBER_SHARE if last else MEMBER_SHARE)
         )
         turns = sum(other.member == job.member for other in pending) // self.executor.cores + 1
         return max(end - now, 0) / turns
@@ -167,7 +210,7 @@ class Scheduler:
             if self.cache and not done.cut_short:
                 self.cache.put(job, done.fit)
             self.progress.update()
-        elif isinstance(error, KeyboardInterrupt):
+        elif isinstance(error, KeyboardInterrupt | ExecutorLost):
             raise error
         elif type(error).__name__ == "InvalidParameterError" or BAD_SETTING.search(str(error)):
             kind = type(error) if isinstance(error, ValueError) else ValueError

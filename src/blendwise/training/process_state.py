@@ -1,0 +1,118 @@
+"""Settings that belong to the whole process, held so that fits in threads cannot undo each other's.
+
+A plain context manager puts back what it found. If two overlap in threads, the second finds the
+first one's setting, and puts that back for good. Here the last to leave restores the original.
+"""
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+from threadpoolctl import LibController, OpenBLASController, get_cached_controller
+
+
+class _Shared:
+    """A context that the first of its holders enters, and the last of them leaves."""
+
+    def __init__(self, context: Callable[[], AbstractContextManager[Any]]) -> None:
+        self.context, self.holders = context, 0
+        self.stack, self.lock = ExitStack(), threading.Lock()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.holders:
+                self.stack.enter_context(self.context())
+            self.holders += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                self.stack.close()
+
+
+class _ProcessLimit:
+    """The thread count of the BLAS libraries that have one count for the whole process."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.limits: list[int] = []
+        self.originals: dict[str, tuple[LibController, int]] = {}
+
+    @contextmanager
+    def held_to(self, threads: int) -> Iterator[None]:
+        """While several hold it, the lowest of their limits counts."""
+        libraries = filter(_is_process_wide, get_cached_controller().lib_controllers)
+        with self.lock:
+            for library in libraries:
+                self.originals.setdefault(library.filepath, (library, library.num_threads))
+            self.limits.append(threads)
+            self._apply()
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.limits.remove(threads)
+                self._apply()
+
+    def _apply(self) -> None:
+        # threadpoolctl heeds only one thread at a time, and the last holder may be any thread.
+        OpenBLASController.clear_controlling_thread(force=True)
+        for library, original in self.originals.values():
+            library.set_num_threads(min(self.limits, default=original))
+        OpenBLASController.clear_controlling_thread()
+        if not self.limits:
+            self.originals.clear()
+
+
+_process_limit = _ProcessLimit()
+
+
+def _is_process_wide(library: LibController) -> bool:
+    """OpenMP, MKL and any BLAS that is built on OpenMP have a count for each thread."""
+    on_openmp = getattr(library, "threading_layer", None) == "openmp"
+    return library.user_api == "blas" and library.internal_api != "mkl" and not on_openmp
+
+
+def limit_in_this_thread(threads: int) -> AbstractContextManager[Any]:
+    """Limit the native libraries that have a count for each thread."""
+    pools = get_cached_controller()
+    paths = [each.filepath for each in pools.lib_controllers if not _is_process_wide(each)]
+    return pools.select(filepath=paths).limit(limits=threads)
+
+
+@contextmanager
+def native_limit(threads: int) -> Iterator[None]:
+    """Limit the threads of all BLAS and OpenMP work that this thread starts."""
+    with _process_limit.held_to(threads), limit_in_this_thread(threads):
+        yield
+
+
+@contextmanager
+def _guarded_filters() -> Iterator[None]:
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def show_others(message: Warning | str, *place: Any, **more: Any) -> None:
+            if not str(message).startswith("`sklearn.utils.parallel.delayed` should be used"):
+                show(message, *place, **more)
+
+        warnings.showwarning = show_others
+        # Forests would repeat this for every tree, and rare classes have had their own warning.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
+        yield
+
+
+_shared_filters = _Shared(_guarded_filters)
+
+
+def guarded_warnings() -> AbstractContextManager[None]:
+    """Members rewrite the warning filters from many threads, so those are put back afterwards.
+
+    A forest that finds them empty meanwhile complains for each tree, which no filter can stop.
+    """
+    # With this flag, as in free-threaded Python, each thread has filters of its own.
+    return _guarded_filters() if sys.flags.context_aware_warnings else _shared_filters
