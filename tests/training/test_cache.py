@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -64,6 +65,12 @@ def test_a_table_is_known_again_in_any_container(container, binary, tmp_path):
     table = container(X)
     assert [entries(tmp_path, each, y) for each in (table, table, container(X))] == [2, 2, 2]
     assert entries(tmp_path, container(X[::-1]), y) == 4
+
+
+def test_a_table_that_is_read_differently_is_fitted_again(binary, tmp_path):
+    X, y = pd.DataFrame({"a": binary[0][:, 0], "zip": np.arange(240) % 30}), binary[1]
+    kinds = [None, {"zip": "category"}, {"zip": "category"}]
+    assert [entries(tmp_path, X, y, columns=each) for each in kinds] == [2, 4, 4]
 
 
 def test_a_prefit_member_is_keyed_by_what_it_learned(binary, tmp_path):
