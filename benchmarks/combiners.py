@@ -15,7 +15,7 @@ import pandas as pd
 import protocol
 
 from blendwise import BlendClassifier, BlendRegressor, blend_predictions
-from blendwise.combine.conformal import fit_intervals
+from blendwise.combine.conformal import fit_intervals, fit_spread
 
 
 def members_predictions(folder, entry, seed, rows):
@@ -56,8 +56,10 @@ def assess(stored):
         "better": verdict.outcome == "better",
     }
     if classes is None:
-        intervals = fit_intervals(stored["y"], blends["auto"].predict(stored["held_out"]), None)
-        low, high = intervals.around(made["auto"], 0.9).T
+        y, held_out = stored["y"], blends["auto"].predict(stored["held_out"])
+        spread = fit_spread(y, held_out, weights=None)
+        intervals = fit_intervals(spread, spread.locate(held_out), y, weights=None)
+        low, high = intervals.interval(spread.locate(made["auto"]), coverage=0.9).T
         covered = ((low <= y_test) & (y_test <= high))[np.argsort(made["auto"])]
         row |= {
             "covered": covered.mean(),

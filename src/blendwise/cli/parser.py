@@ -39,6 +39,18 @@ def _threshold(text: str) -> float | str:
     return text if text == "auto" else _chance(text)
 
 
+def _levels(text: str) -> list[float]:
+    return [coverage(level) for level in text.split(",")]
+
+
+def _cost(text: str) -> tuple[str, float]:
+    """The two classes, still joined by their comma because either may hold one, and the cost."""
+    classes, _, cost = text.rpartition("=")
+    if "," not in classes:
+        raise ArgumentTypeError(f'expected TRUE,PREDICTED=COST, such as yes,no=5, but got "{text}"')
+    return classes, _checked(float, math.isfinite, 'a number after "="')(cost)
+
+
 def _members(text: str) -> list[str]:
     if names := text.replace(",", " ").split():
         return list(dict.fromkeys(names))
@@ -85,7 +97,7 @@ def add_roles(parser: ArgumentParser, for_learning: bool) -> Any:
 
 
 def add_metric(group: Any, default: str) -> None:
-    help = f"such as roc_auc, f1, accuracy or mae (default: {default})"
+    help = f"such as roc_auc, f1, qwk, mae, rmsle or quantile:0.9 (default: {default})"
     group.add_argument("--metric", metavar="NAME", help=help)
 
 
@@ -94,6 +106,14 @@ def add_combining(parser: ArgumentParser) -> None:
     add = group.add_argument
     add("--task", choices=("classification", "regression"), help="default: from the target")
     add_metric(group, "log_loss or rmse")
+    add(
+        "--cost",
+        type=_cost,
+        action="append",
+        default=[],
+        metavar="TRUE,PREDICTED=COST",
+        help="what a mistake costs, where others cost 1; may be repeated",
+    )
     add("--combiner", choices=COMBINERS, default="auto", metavar="NAME", help=", ".join(COMBINERS))
     add("--max-members", type=_count, metavar="N", help="the most members that the blend may keep")
     add("--positive", metavar="CLASS", help="of two classes, the one to find")
@@ -151,6 +171,14 @@ def _predict(parser: ArgumentParser) -> None:
     add("--out", metavar="FILE", help=TABLE_OUT)
     add_columns(parser, "--keep", "copy to the output")
     add("--interval", type=coverage, metavar="SHARE", help="add bounds, for regression")
+    add(
+        "--quantile",
+        type=_levels,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="add quantiles, such as 0.1,0.9, for regression",
+    )
     add_reading(parser)
 
 

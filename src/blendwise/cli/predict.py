@@ -4,7 +4,6 @@ from argparse import Namespace
 from typing import Any
 
 from ..runtime.messages import on_command_line
-from ..runtime.metadata import TrainingFile
 from ..runtime.predictor import Predictor, probabilities
 from ..runtime.wording import counted
 from ..table.formats.writing import write_table
@@ -17,17 +16,16 @@ from .results import class_columns, prediction_table
 def run(args: Namespace) -> None:
     check_outputs([args.model, args.table], table=args.out)
     model = open_model(args)
-    if args.interval and model.intervals is None:
-        raise ValueError(f"--interval is for regression, and {args.model} predicts classes.")
+    if (args.interval or args.quantile) and model.intervals is None:
+        option = "--interval" if args.interval else "--quantile"
+        raise ValueError(f"{option} is for regression, and {args.model} predicts classes.")
     trained_on = model.metadata.file
     rows = NewRows(args.table, read_options(args), model.schema, trained_on)
     id_column = rows.find(trained_on.id or id_like(model.schema))
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
     batches = rows.read({}, keep)
     tables = (
-        prediction_table(
-            batch.kept.get_columns(), _predicted(model, batch.frame, trained_on, args.interval)
-        )
+        prediction_table(batch.kept.get_columns(), _predicted(model, batch.frame, args))
         for batch in batches
     )
     height = write_table(tables, args.out, print_json=args.json)
@@ -40,11 +38,9 @@ def run(args: Namespace) -> None:
         aside(f"Wrote {counted(height, 'row')} to {args.out}.")
 
 
-def _predicted(
-    model: Predictor, X: Any, trained_on: TrainingFile, coverage: float | None
-) -> dict[str, Any]:
+def _predicted(model: Predictor, X: Any, args: Namespace) -> dict[str, Any]:
     if not model.classes:
-        return model.predict_columns(X, interval=coverage)
+        return model.predict_columns(X, interval=args.interval, quantiles=args.quantile)
     blend = model.blend(X)
     chances = probabilities(blend) if model.gives == "probabilities" else None
-    return class_columns(model.decide(blend), chances, model.classes, trained_on.labels)
+    return class_columns(model.decide(blend), chances, model.classes, model.metadata.file.labels)

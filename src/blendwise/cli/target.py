@@ -13,10 +13,8 @@ from ..runtime.metadata import TrainingFile
 from ..runtime.wording import counted, quoted
 from ..table.values.cells import stripped
 from ..table.values.reading import Table
-from ..task.target import Regression, Task, classification, guess_kind
-
-RARE_SHARE = 0.4
-NO, YES = ("no", "n", "false", "negative"), ("yes", "y", "true", "positive")
+from ..task.scoring import kind_for
+from ..task.target import Regression, Task, classification, guess_kind, is_whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,23 +113,20 @@ class Target:
     def sizes(self) -> Array:
         return np.bincount(self.task.encode(self.y))
 
-    def positive(self, written: str | None) -> int:
-        """The code of the class to find. Of two words, a rare one is what people look for."""
-        if written is not None:
-            return self.code(written)
-        first, second = (str(label).casefold() for label in self.task.labels(np.arange(2)))
-        by_meaning = self.y.dtype != object or first in NO or second in YES
-        return int(by_meaning or self.sizes[0] >= RARE_SHARE * len(self.y))
 
-
-def read_target(table: Table, name: str, y: Array, positions: Array, kind: str | None) -> Target:
-    """`y` is the column at `positions`. Without a `kind`, its values decide."""
+def read_target(
+    table: Table, name: str, y: Array, positions: Array, kind: str | None, metric: str | None = None
+) -> Target:
+    """`y` is the column at `positions`. Without a `kind`, its values decide, or the `metric`."""
     if y.dtype.kind == "M":
         raise ValueError(
             f"The target {quoted(name)} holds dates, and must hold numbers or classes. To take "
             f"each date as a class, use --categorical {quoted(name)}."
         )
     reason = "as --task says" if kind else _reason(y)
+    could_be_either = y.dtype.kind in "if" and is_whole(y)
+    if not kind and could_be_either and kind_for(metric) not in (None, guess_kind(y)):
+        kind, reason = kind_for(metric), f"because the metric is {metric}"
     if (kind or guess_kind(y)) == "regression":
         if y.dtype == object:
             raise ValueError(
@@ -142,7 +137,7 @@ def read_target(table: Table, name: str, y: Array, positions: Array, kind: str |
     if y.dtype.kind not in "if":
         return Target(y, classification(y), None, reason)
     spellings = _spellings(plain(table.frame, name), table.written(name).alias(""), positions)
-    if (y != np.round(y)).any():
+    if not is_whole(y):
         # Fractions cannot be a classifier's labels, but their text can.
         y = np.array([spellings.get(value, str(value)) for value in y.tolist()], dtype=object)
         return Target(y, classification(y), None, reason)

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
 from ..runtime.arrays import Array, floats
-from ..runtime.steps import Affine, Mix, Quantiles, Ranks, Step, chain, concat
+from ..runtime.steps import Affine, Clip, Mix, Quantiles, Ranks, Step, chain, concat
 from ..runtime.wording import listed
-from ..task.scoring import metric_for
 from .greedy import greedy_weights
 from .pool import INTERCEPT_PRECISION, fit_calibration, fit_pool
 from .sample import Combiner, Sample
@@ -21,9 +21,16 @@ POOL_PRECISION = 8.0
 POOL_SHARE = 0.75
 # A member with less weight than this is not worth its prediction time.
 LEAST_WEIGHT = 0.02
+# Among very many members, the limit is this share of an equal weight.
+LEAST_SHARE_OF_EQUAL = 0.25
 # The pool's time and memory grow with its members. Choosing among them fits noise where rows are
 # few, so it takes as many as make so many numbers, and at least the best so many.
 POOLED_CELLS, LEAST_POOLED = 2_000_000, 48
+MOST_RANKS = 2001
+# A searched scale and shift are kept if they gain this share of the loss over the number of rows,
+# which is about three times what fitting them to noise gains.
+LINE_PENALTY = 3.0
+LINE_SEARCH = {"initial_simplex": [[1, 0], [0.8, 0], [1, 0.3]], "maxfev": 60, "xatol": 0.005}
 
 
 def weighted(weights: Array) -> Combiner:
@@ -40,7 +47,7 @@ def capped(sample: Sample, most: int | None) -> list[int]:
     """All members, or the `most` that work best together."""
     if most is None or most >= len(sample.names):
         return list(range(len(sample.names)))
-    return np.flatnonzero(greedy_weights(sample, metric_for(None, sample.task), most)).tolist()
+    return np.flatnonzero(greedy_weights(sample, sample.metric.surrogate, most)).tolist()
 
 
 def greedy(sample: Sample, most: int | None) -> Combiner:
@@ -76,7 +83,7 @@ def rank(sample: Sample, most: int | None) -> Combiner:
     """The mean of each member's rank among its held-out predictions, mapped back to the target."""
     equal = mean(sample, most)
     inputs = sample.inputs(equal.members, False)
-    levels = np.linspace(0, 1, min(len(inputs), 2001))
+    levels = np.linspace(0, 1, min(len(inputs), MOST_RANKS))
     quantiles = [
         np.sort(column)[np.rint(levels * (len(column) - 1)).astype(int)] for column in inputs.T
     ]
@@ -98,21 +105,59 @@ def pool(sample: Sample, most: int | None) -> Combiner:
 
 
 def auto(sample: Sample, most: int | None) -> Combiner:
-    """A mixture of the pool and of greedy selection with a temperature, over the same members.
+    """Pool the members on the metric's scale if it has one, and otherwise search by its score."""
+    if (scale := sample.metric.pooling_scale) is None:
+        combiner = _searched(sample, most)
+    else:
+        link, inverse_link = scale
+        pooled = _pooled_and_greedy(sample.on_scale(link), most)
+        combiner = replace(pooled, step=chain(link, pooled.step, inverse_link))
+    return floored(combiner, sample.metric.least_prediction(sample.all_y))
 
-    Labels and rankings are too jumpy to choose weights by, and good probabilities serve them
-    best, so classes are always combined for log loss.
-    """
-    if not sample.task.n_classes and sample.metric.name not in ("rmse", "mse", "r2"):
-        return greedy(sample, most)
-    picks = greedy_weights(sample, metric_for(None, sample.task), most)
+
+def floored(combiner: Combiner, floor: float) -> Combiner:
+    """The combiner with no prediction below `floor`. An estimator is left as it is."""
+    if floor == -np.inf or combiner.estimator is not None:
+        return combiner
+    return replace(combiner, step=chain(combiner.step, Clip(floor, np.inf)))
+
+
+def _searched(sample: Sample, most: int | None) -> Combiner:
+    """Greedy selection, and then the scale and shift that suit the metric best."""
+    combiner, metric, y = greedy(sample, most), sample.metric, sample.y
+    mixed = combiner.predict(sample)
+    centre, unit = np.median(mixed), np.median(np.abs(y - mixed[:, 0]))
+
+    def line(point: Array) -> Step:
+        scale, shift = max(point[0], 0), point[1]
+        return Affine(floats([scale]), floats([(1 - scale) * centre + shift * unit]))
+
+    def loss(predictions: Array) -> float:
+        return metric.loss(y, predictions, sample.weights)
+
+    before = loss(mixed)
+    if not np.isfinite(before):
+        return combiner
+    options = {**LINE_SEARCH, "fatol": np.inf}
+    found = minimize(
+        lambda at: loss(line(at)(mixed)), [1, 0], method="Nelder-Mead", options=options
+    )
+    luck = LINE_PENALTY * (before - loss(sample.task.perfect(y))) / sample.shares.sum()
+    if found.fun < before - abs(luck):
+        return replace(combiner, step=chain(combiner.step, line(found.x)))
+    return combiner
+
+
+def _pooled_and_greedy(sample: Sample, most: int | None) -> Combiner:
+    """A mixture of the pool and of greedy selection with a temperature, over the same members."""
+    picks = greedy_weights(sample, sample.metric, most)
     members = _entrants(sample, picks, most)
     picks, scores = picks[members], _scores(sample, members)
     means = sample.shares @ scores / sample.shares.sum()
     prior = _mixed(np.full(len(members), 1 / len(members)), picks)
     fitted, intercepts = _fit_scores(sample, scores, prior)
     del scores
-    kept = _mixed(_shares(fitted), picks) >= min(LEAST_WEIGHT, 0.25 / len(members))
+    kept = _mixed(_shares(fitted), picks) >= min(LEAST_WEIGHT, LEAST_SHARE_OF_EQUAL / len(members))
     # The others share out the pruned members' weight. Fitting them again would fit noise twice.
     weights = fitted.sum() * _shares(fitted[kept])
     pooled = _pooling(sample, weights, intercepts + fitted @ means - weights @ means[kept])

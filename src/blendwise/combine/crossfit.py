@@ -14,24 +14,31 @@ from ..splits.layout import Layout
 from ..task.metrics import RowMean
 from .combiners import alone
 from .sample import Combiner, Recipe, Sample
-from .threshold import decide
 from .verdict import Judge, Scored
 
 PARTS = 5
 # "auto" falls back when the blend trails by this share of the interval's half-width. A blend
 # that trails by less is still the better bet, since choosing one member is noisy too.
 FALL_BACK = 0.5
+# A score of labels is so jumpy that the blend must trail by all of it.
+FALL_BACK_FOR_LABELS = 1.0
+MOST_CONTENDERS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Combined:
-    """`predictions` are the blend's cross-fitted ones, for the rows of `scored`."""
+    """A fitted combiner with its decision, and how it and each member scored.
+
+    `predictions` are the blend's cross-fitted ones, for the rows of `scored`, which are the
+    sample's `scored_rows`.
+    """
 
     combiner: Combiner
     decision: Decision
     member_decisions: dict[str, Decision]
     weights: dict[str, float]
     scored: Sample
+    scored_rows: Array
     predictions: Array
     judge: Judge
     blend: Scored
@@ -40,10 +47,13 @@ class Combined:
 
 
 def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed: int) -> Combined:
+    """`threshold` is "auto", which leaves the decision to the metric, or a probability."""
     metric = sample.metric
 
     def decision(rows: Sample, predictions: Array) -> Decision:
-        return decide(threshold, metric, rows.y, predictions, rows.weights)
+        if isinstance(threshold, str):
+            return metric.decide(rows.y, predictions, rows.weights)
+        return Decision(float(threshold), metric.positive)
 
     combiner = recipe.fit(sample)
     # One group or one time is cut by row. The judge still sees one block, and gives no interval.
@@ -77,7 +87,7 @@ def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed
     }
     contenders = [sample.names.index(name) for name in judge.ranked(members)]
     # Where the leaderboard is long and the metric slow, those far down it cannot win a part.
-    contenders = contenders if isinstance(metric, RowMean) else contenders[:40]
+    contenders = contenders if isinstance(metric, RowMean) else contenders[:MOST_CONTENDERS]
 
     def rival_on(fit: Sample, rest: Sample) -> Array:
         losses = [metric.loss(fit.y, member_on(i, fit, fit), fit.weights) for i in contenders]
@@ -85,10 +95,12 @@ def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed
 
     rival = judge(np.concatenate([rival_on(*each) for each in parts]))
     gain = judge.gain(blend, rival)
-    fell_back = recipe.may_fall_back and gain.score < -FALL_BACK * (gain.interval[1] - gain.score)
+    leeway = FALL_BACK_FOR_LABELS if metric.judges_labels else FALL_BACK
+    fell_back = recipe.may_fall_back and gain.score < -leeway * (gain.interval[1] - gain.score)
     if fell_back:
         combiner, predictions = alone(sample, contenders[0]), scored.member(contenders[0])
-    verdict = judge.verdict(blend, members, rival, bool(fell_back))
+    kept = [sample.names[i] for i in combiner.members]
+    verdict = judge.verdict(blend, members, rival, bool(fell_back), kept)
     return Combined(
         combiner=combiner,
         decision=decision(scored, predictions),
@@ -97,6 +109,7 @@ def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed
         },
         weights=combiner.by_name(sample.names),
         scored=scored,
+        scored_rows=rows,
         predictions=predictions,
         judge=judge,
         blend=rival if fell_back else blend,
@@ -115,5 +128,6 @@ def _refitted(recipe: Recipe, fit: Sample) -> Any:
             f"The combiner cannot be fitted on {len(fit.y)} of the held-out rows ({error}), so "
             "its score counts a constant guess for the rest of them."
         )
-        return lambda rows: np.tile(fit.task.constant(fit.y, fit.weights), (len(rows.y), 1))
+        constant = fit.metric.surrogate.best_constant(fit.y, fit.weights)
+        return lambda rows: np.tile(constant, (len(rows.y), 1))
     return combiner.predict

@@ -9,6 +9,9 @@ from .sample import Sample
 SUSPECT_SHARE = 0.25
 # One whose correlation with the truth is this many standard errors below zero is the wrong way up.
 REVERSED_ERRORS = 5.0
+LEAST_ROWS = 30
+# Members are compared in full only where they agree on about this many rows.
+FINGERPRINT_ROWS = 50
 
 
 def flags(sample: Sample) -> list[str]:
@@ -20,17 +23,17 @@ def _duplicates(sample: Sample) -> list[str]:
     seen: dict[bytes, int] = {}
     for member, name in enumerate(sample.names):
         predictions = sample.member(member)
-        fingerprint = predictions[:: 1 + len(predictions) // 50].astype(np.float32).tobytes()
-        first = seen.setdefault(fingerprint, member)
-        if first != member and np.allclose(predictions, sample.member(first), 1e-6, 0):
+        fingerprint = predictions[:: 1 + len(predictions) // FINGERPRINT_ROWS].astype(np.float32)
+        first = seen.setdefault(fingerprint.tobytes(), member)
+        if first != member and np.allclose(predictions, sample.member(first), rtol=1e-6, atol=0):
             found.append(f'"{name}" is a duplicate of "{sample.names[first]}".')
     return found
 
 
 def _too_good(sample: Sample) -> list[str]:
-    if len(sample.names) < 2 or len(sample.y) < 30:
+    if len(sample.names) < 2 or len(sample.y) < LEAST_ROWS:
         return []
-    losses = sample.losses() if sample.task.n_classes else np.sqrt(sample.losses())
+    losses = sample.losses()
     best, second = np.argsort(losses)[:2]
     if losses[best] >= SUSPECT_SHARE * losses[second]:
         return []
@@ -42,7 +45,7 @@ def _too_good(sample: Sample) -> list[str]:
 
 def _reversed(sample: Sample) -> list[str]:
     """Nothing in one column of probabilities says which of the two classes it is for."""
-    if sample.task.kind != "binary" or not np.ptp(sample.y):
+    if sample.task.n_classes != 2 or not np.ptp(sample.y):
         return []
     truth, found = (sample.y - sample.y.mean()) / sample.y.std(), []
     for member, name in enumerate(sample.names):

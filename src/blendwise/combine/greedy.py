@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..runtime.arrays import Array
-from ..task.metrics import Metric
+from ..runtime.arrays import Array, floats
+from ..task.metrics import Auc, LogLoss, Metric, SquaredError
 from .sample import Sample
 
 STEPS = 40
 # Between full rounds, only this many of the most promising members are tried.
 SHORTLIST = 12
+# Arrays are worked on in blocks of about so many numbers, to limit memory or to stay in the cache.
+BLOCK_CELLS, CACHED_CELLS = 2_000_000, 100_000
 
 # From how often each member has been picked, and some candidates, to the loss with each added.
 type Trial = Callable[[Array, Array], Array]
@@ -41,18 +43,22 @@ def greedy_weights(
 
 
 def _trial(sample: Sample, metric: Metric) -> tuple[Trial, bool]:
-    if metric.name in ("rmse", "mse", "r2", "brier_score"):
+    """The quickest way to try members for this metric, and whether it is still costly."""
+    if isinstance(metric, SquaredError):
         return _squared_error(sample), False
-    if metric.name == "log_loss":
+    if isinstance(metric, LogLoss):
         return _log_loss(sample), True
-    if metric.name == "roc_auc" and sample.weights is None:
+    if isinstance(metric, Auc) and sample.weights is None:
         return _auc(sample), True
-    total = _RunningTotal(sample.member)
+    total, y, weights = _RunningTotal(sample.member), sample.y, sample.weights
+    # One decision serves all the trials. Tuning each one's own would be slow, and fit noise.
+    members = range(len(sample.names))
+    decision = metric.decide(y, floats(sum(map(sample.member, members))) / len(members), weights)
 
     def trial(picks: Array, candidates: Array) -> Array:
         before, size = total.of(picks), picks.sum() + 1
         blends = ((before + sample.member(i)) / size for i in candidates)
-        return np.array([metric.loss(sample.y, blend, sample.weights) for blend in blends])
+        return np.array([metric.loss(y, metric.judged(each, decision), weights) for each in blends])
 
     return trial, True
 
@@ -77,7 +83,10 @@ def _squared_error(sample: Sample) -> Trial:
     """The products of the members' errors hold all that squared error needs."""
     count = len(sample.names)
     products = np.zeros((count, count))
-    targets, size = sample.task.perfect(sample.y), max(1, 2_000_000 // (count * sample.task.width))
+    targets, size = (
+        sample.task.perfect(sample.y),
+        max(1, BLOCK_CELLS // (count * sample.task.width)),
+    )
     # In these units, errors are within single precision, which is twice as quick.
     factors = np.sqrt(sample.shares)[:, None] / (np.ptp(targets) or 1)
     for start in range(0, len(targets), size):
@@ -110,7 +119,7 @@ def _log_loss(sample: Sample) -> Trial:
     chances = _table(sample, lambda each: sample.task.chance_of_truth(sample.y, each))
     total = _RunningTotal(chances.__getitem__)
     shares = (sample.shares / sample.shares.sum()).astype(np.float32)
-    size = max(1, 100_000 // len(shares))
+    size = max(1, CACHED_CELLS // len(shares))
 
     def trial(picks: Array, candidates: Array) -> Array:
         before = (total.of(picks) + 1e-15).astype(np.float32)

@@ -22,6 +22,8 @@ CALIBRATION_PRIORS = {"precision": 0.0, "sum_precision": 0.05, "intercept_precis
 # Newton's method ends once a step promises less log-likelihood than this.
 LEAST_GAIN = 1e-3
 MOST_STEPS, MOST_HALVINGS = 50, 20
+# The curvature is added up over blocks of about this many numbers, which stay in the cache.
+CACHED_CELLS = 200_000
 
 
 def fit_pool(
@@ -75,7 +77,7 @@ def fit_pool(
 def _curvature(task: Task, scores: Array, predictions: Array, row_shares: Array) -> Array:
     count, width = len(scores), task.width
     total = np.zeros((count + width, count + width))
-    size = max(1, 200_000 // (count * width))
+    size = max(1, CACHED_CELLS // (count * width))
     for start in range(0, len(predictions), size):
         block, chances = scores[:, start : start + size], predictions[start : start + size]
         roots = np.sqrt(row_shares[start : start + size, None])

@@ -16,7 +16,7 @@ from ..runtime.steps import Step, normalise
 from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
 from ..task.metrics import part
-from ..task.scoring import metric_for
+from ..task.scoring import chosen_metric, kind_for
 from ..task.target import (
     Regression,
     Task,
@@ -30,7 +30,9 @@ from .flags import flags
 from .pool import cross_calibrate
 from .recipes import recipe_for
 from .sample import Sample
-from .threshold import positive_class
+
+# Saved probabilities may have been rounded, so their sum may be this far from 1.
+ROUNDED_SUM = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,6 +110,7 @@ def blend_predictions(
     max_members: int | None = None,
     threshold: float | str = "auto",
     pos_label: Any = None,
+    costs: Mapping[tuple[Any, Any], float] | None = None,
     random_state: int = 0,
 ) -> PredictionBlend:
     """Fit a combiner on held-out predictions, and say whether it beats the best of them.
@@ -116,14 +119,15 @@ def blend_predictions(
     ----------
     predictions : dict of name to array, or a frame with one column for each member
         Values, the second class's probability, or one column for each class in sorted order.
-        Scores that are not probabilities, such as margins or ranks, are calibrated.
+        Scores that are not probabilities, such as margins or ranks, are calibrated. So is one
+        column of estimated grades, where the classes are three or more numbers.
     y : array of shape (n,)
         The true targets of those rows.
     task : "classification", "regression" or None
-        None decides from `y` and the shape of the predictions.
+        None decides from the metric, `y` and the shape of the predictions.
     classes : array, optional
         All the classes, where `y` lacks some that the predictions have columns for.
-    final_estimator, scoring, max_members, threshold, pos_label, random_state
+    final_estimator, scoring, max_members, threshold, pos_label, costs, random_state
         As for `BlendClassifier`.
     sample_weight, groups, time
         As for its `fit`.
@@ -141,6 +145,7 @@ def blend_predictions(
     given, y = _by_name(predictions), as_target(y)
     if not given or BLEND in given:
         raise ValueError(f'predictions needs at least one member, and none named "{BLEND}".')
+    task = task or ("classification" if costs is not None else kind_for(scoring))
     problem = _task(task, y, given) if classes is None else classification(classes)
     weights = as_weights(sample_weight, len(y))
     kept: Any = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
@@ -148,8 +153,15 @@ def blend_predictions(
     layout = Layout(len(y), problem.strata(codes), as_groups(groups, len(y)), as_time(time, len(y)))
     layout, codes, weights = layout.take(np.arange(len(y))[kept]), codes[kept], part(weights, kept)
     recipe = recipe_for(final_estimator, problem, list(given), max_members, random_state)
-    positive = positive_class(problem, threshold, pos_label)
-    metric = metric_for(scoring or recipe.usual_scoring, problem, positive)
+    metric = chosen_metric(
+        problem,
+        codes,
+        scoring=scoring,
+        costs=costs,
+        threshold=threshold,
+        pos_label=pos_label,
+        usual_scoring=recipe.usual_scoring,
+    )
 
     calibrations: dict[str, Step | None] = dict.fromkeys(given)
     columns = []
@@ -211,14 +223,18 @@ def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice
             f'"{name}" must hold numbers: probabilities or values, not labels.'
         ) from None
     array = array[:, None] if array.ndim == 1 else array
-    if array.ndim != 2 or len(array) != rows or array.shape[1] not in (task.width, task.n_classes):
+    widths = (1, task.width) if task.has_grades else (task.width, task.n_classes)
+    if array.ndim != 2 or len(array) != rows or array.shape[1] not in widths:
         expected = f"({rows}, {task.width})" if task.width > 1 else f"({rows},)"
         hint = " If y lacks some classes, pass them all as classes=." * (task.n_classes > 0)
         raise ValueError(f'"{name}" has shape {np.shape(values)}, expected {expected}.{hint}')
     array = array[kept]
     if gaps := np.count_nonzero(~np.isfinite(array)):
         raise ValueError(f'"{name}" has {gaps} missing (NaN) or infinite predictions.')
-    if task.kind == "binary" and array.shape[1] == 2:
+    if array.shape[1] < task.width:
+        codes = np.arange(task.width)
+        return np.polyval(np.polyfit(task.labels(codes), codes, deg=1), array)
+    if array.shape[1] > task.width:
         return array[:, 1:] if _are_predictions(array, task) else array[:, 1:] - array[:, :1]
     return array
 
@@ -226,12 +242,14 @@ def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice
 def _are_predictions(values: Array, task: Task) -> bool:
     if not task.n_classes or not values.size:
         return True
-    add_up = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=0.05)
+    if values.shape[1] < task.width:
+        return False
+    add_up = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=ROUNDED_SUM)
     return bool(values.min() >= 0 and values.max() <= 1 + 1e-6 and add_up)
 
 
 def _tidy(values: Array, task: Task) -> Array:
     """Undo the rounding in saved probabilities, without copying those that need none undone."""
-    if task.width > 1 and not np.allclose(values.sum(axis=1), 1, 0, 1e-12):
+    if task.width > 1 and not np.allclose(values.sum(axis=1), 1, rtol=0, atol=1e-12):
         return normalise(values)
     return np.minimum(values, 1) if task.n_classes and values.max(initial=0) > 1 else values

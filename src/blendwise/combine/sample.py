@@ -11,7 +11,7 @@ from ..runtime.arrays import Array
 from ..runtime.blend import beside
 from ..runtime.rows import take_rows
 from ..runtime.steps import Step
-from ..task.metrics import Metric
+from ..task.metrics import Metric, default_metric
 from ..task.target import Task
 
 
@@ -60,12 +60,24 @@ class Sample:
         return values[stretch] if self.rows is None else values.take(self.rows[stretch], axis=0)
 
     def row_losses(self, index: int) -> Array:
-        return self.task.row_losses(self.y, self.member(index))
+        """A member's loss in each row, by the metric's surrogate."""
+        return self.metric.surrogate.row_losses(self.y, self.member(index))
 
     def losses(self) -> Array:
-        """Each member's mean squared error or log loss."""
-        each = map(self.row_losses, range(len(self.names)))
-        return np.array([np.average(rows, weights=self.weights) for rows in each])
+        """Each member's loss, by the metric's surrogate."""
+        loss, members = self.metric.surrogate.loss, range(len(self.names))
+        return np.array([loss(self.y, self.member(i), self.weights) for i in members])
+
+    def trails(self, index: int, other_losses: Array, *, standard_errors: float) -> bool:
+        """Whether a member's row losses exceed the others by so many standard errors."""
+        excess = (self.row_losses(index) - other_losses) * self.shares
+        return bool(excess.sum() > standard_errors * excess.std() * len(excess) ** 0.5)
+
+    def on_scale(self, link: Step) -> Sample:
+        """The same rows with targets and predictions transformed, for the task's usual loss."""
+        predictions = [link(each) for each in self.predictions]
+        metric = default_metric(self.task)
+        return replace(self, metric=metric, predictions=predictions, all_y=link(self.all_y))
 
     def inputs(self, members: Sequence[int], features: bool) -> Any:
         source = self.features if features else self.predictions

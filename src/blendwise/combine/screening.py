@@ -12,14 +12,14 @@ LEAST_SHARE = 0.75
 
 def hopeless(sample: Sample) -> list[str]:
     """Those that earn little weight and are worse than the best. The first is spared."""
-    if len(sample.y) < LEAST_ROWS:
+    # Members of several losses trail by one loss and lead by another.
+    if len(sample.y) < LEAST_ROWS or len(sample.metric.objectives) > 1:
         return []
     weights = auto(sample, None).by_name(sample.names)
     best = sample.row_losses(int(sample.losses().argmin()))
-    names = []
-    for member, name in enumerate(sample.names[1:], 1):
-        excess = (sample.row_losses(member) - best) * sample.shares
-        trails = excess.sum() > excess.std() * len(excess) ** 0.5
-        if trails and weights[name] < LEAST_SHARE / len(weights):
-            names.append(name)
-    return names
+    return [
+        name
+        for member, name in enumerate(sample.names[1:], 1)
+        if weights[name] < LEAST_SHARE / len(weights)
+        and sample.trails(member, best, standard_errors=1)
+    ]

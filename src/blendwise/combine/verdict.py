@@ -1,6 +1,6 @@
 """Scores with intervals, and whether the blend beats the best member."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,8 @@ FEW_BLOCKS = 20
 # Averaging or refitting the members shrinks the gain that the split models show, so "better"
 # needs the interval to clear this share of the gain, and not only zero.
 MARGIN = 0.15
+# A difference of this share of the score is rounding, however steady it is.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,11 @@ class Judge:
         rest = self.metric.without_each(*rows, self.blocks) if many else np.empty(0)
         return Scored(self.metric.score(*rows), rest)
 
+    @cached_property
+    def baseline(self) -> Scored:
+        """The best constant prediction for these very rows."""
+        return self(self.metric.baseline(self.y, self.weights))
+
     def gain(self, new: Scored, old: Scored) -> Scored:
         return new - old if self.metric.greater_is_better else old - new
 
@@ -81,23 +88,29 @@ class Judge:
             )
             for name in self.ranked(scores)
         ]
-        return Leaderboard(tuple(entries), self.metric.name, self.metric.greater_is_better)
+        metric = self.metric
+        return Leaderboard(
+            tuple(entries), metric.name, metric.greater_is_better, self.baseline.score
+        )
 
     def verdict(
-        self, blend: Scored, members: Mapping[str, Scored], rival: Scored | None, fell_back: bool
+        self,
+        blend: Scored,
+        members: Mapping[str, Scored],
+        rival: Scored | None,
+        fell_back: bool,
+        kept: Sequence[str] | None = None,
     ) -> Verdict:
         """`rival` is the best member as chosen without the rows that score it, if there is one.
 
         The top of the leaderboard flatters the members, and the rival does the opposite where
-        they are close. So an outcome has to hold against both.
+        they are close. So an outcome has to hold against both. By default, all members are `kept`.
         """
         best = self.ranked(members)[0]
         rival = rival or members[best]
         gains = [self.gain(blend, rival), self.gain(blend, members[best])]
-        constant = np.tile(self.metric.task.constant(self.y, self.weights), (len(self.y), 1))
-        skilled = self.gain(blend, self(constant)).interval[0] > 0
-        # Differences this small are rounding, however steady they are.
-        tiny = 1e-9 * abs(blend.score)
+        skilled = self.gain(rival if fell_back else blend, self.baseline).interval[0] > 0
+        tiny = ROUNDING * abs(blend.score)
         outcome = "unclear"
         if all(gain.interval[0] > max(MARGIN * gain.score, tiny) for gain in gains):
             outcome = "better" if skilled and not fell_back and len(members) > 1 else outcome
@@ -115,4 +128,7 @@ class Judge:
             skilled=skilled,
             steady=rival.score == members[best].score,
             members=len(members),
+            baseline_score=self.baseline.score,
+            kept=tuple(members if kept is None else kept),
+            greater_is_better=self.metric.greater_is_better,
         )

@@ -4,11 +4,12 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from ..combine.routing import FitMetadata
 from ..runtime.arrays import Array
 from ..runtime.schema import Schema
 from ..runtime.steps import Step
@@ -16,12 +17,17 @@ from ..splits.layout import Layout
 from ..splits.plan import Split
 from ..task.losses import Loss, loss_for
 from ..task.metrics import part
+from ..task.objectives import Objective
 from ..task.target import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """The training table: as the user gave it in `X`, and as the schema encodes it in `matrix`."""
+    """The training table: as the user gave it in `X`, and as the schema encodes it in `matrix`.
+
+    `metadata` has the further arguments of `fit`, for the user's own members. `objective` is what
+    a built-in member is to learn of `y`.
+    """
 
     task: Task
     schema: Schema
@@ -31,19 +37,31 @@ class Data:
     weights: Array | None
     layout: Layout
     seed: int
+    metadata: FitMetadata | None = None
+    objective: Objective = field(default_factory=Objective)
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def shared[T](self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something that many fits need, made once by whichever asks first."""
+        """Something that many fits need, made once by whichever asks first. It uses no target."""
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._shared:
                 self._shared[key] = make()
             return self._shared[key]
 
+    def with_target(
+        self, task: Task, y: Array, weights: Array | None, objective: Objective
+    ) -> Data:
+        """The same table, and all that is shared of it, with something else to learn."""
+        other = replace(self, task=task, y=y, weights=weights, objective=objective)
+        vars(other).update(_shared=self._shared, _locks=self._locks)
+        return other
+
     def loss(self, rows: Array, *, log_link: bool = False) -> Loss:
-        """What a built-in member minimises on these training rows. `log_link` allows Poisson."""
-        return loss_for(self.task, self.y[rows], log_link=log_link)
+        """What a built-in member minimises on these training rows."""
+        return loss_for(
+            self.task, self.y[rows], self.weights_of(rows), self.objective, log_link=log_link
+        )
 
     def weights_of(self, rows: Array) -> Array | None:
         return part(self.weights, rows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..runtime.rows import is_sparse
 from ..splits.plan import Folds
 from .base import Data, Learner
 from .builtin.boosting import Boosting
@@ -14,6 +15,7 @@ from .builtin.linear import Additive
 from .builtin.network import Perceptron
 from .builtin.preprocessing import split_table
 
+LINE = Additive(straight=True)
 LIGHTGBM = Boosting(size=1.2, depth=7, log_link=False)
 EXTRA = Boosting(size=1.2, pace=1.4, column_share=0.7, random_cuts=True)
 CROSSES = Boosting(size=0.8, column_share=0.35, crossing=True)
@@ -22,6 +24,7 @@ PIECES = Perceptron(ramps=16, dropout=0.2)
 KERNEL = KernelRidge()
 MEMBERS: dict[str, Learner] = {
     "linear": Additive(),
+    "line": LINE,
     "linear_crosses": Additive(crossing=True),
     "lightgbm": LIGHTGBM,
     "lightgbm_extra": EXTRA,
@@ -42,12 +45,17 @@ class Shape:
     columns: int
     classes: int
     high_cardinality: int
+    sparse: bool
 
     @classmethod
     def of(cls, data: Data) -> Shape:
         table = split_table(data)
         return cls(
-            len(data.y), len(table.columns), data.task.n_classes, len(table.high_cardinality)
+            rows=len(data.y),
+            columns=len(table.columns),
+            classes=data.task.n_classes,
+            high_cardinality=len(table.high_cardinality),
+            sparse=is_sparse(data.matrix),
         )
 
     @property
@@ -73,8 +81,13 @@ def _always(shape: Shape) -> bool:
     return True
 
 
-FAST: list[Row] = [
+# "linear" is already a plain line on a sparse table.
+LINEAR: list[Row] = [
     ("linear", Additive(), _always),
+    ("line", LINE, lambda s: not s.classes and not s.sparse),
+]
+FAST: list[Row] = [
+    *LINEAR,
     (
         "lightgbm",
         replace(LIGHTGBM, pace=1.6),
@@ -100,7 +113,7 @@ FAST: list[Row] = [
     ),
 ]
 DEFAULT: list[Row] = [
-    ("linear", Additive(), _always),
+    *LINEAR,
     ("lightgbm_crosses", CROSSES, lambda s: not s.many_classes and not s.wide),
     ("mlp_pieces", PIECES, lambda s: not s.wide),
     ("lightgbm", LIGHTGBM, lambda s: not s.many_classes),

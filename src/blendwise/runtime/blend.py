@@ -6,16 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, require
 from .rows import is_frame, is_pandas, is_sparse
+from .steps import Step
 
 
 @dataclass(frozen=True)
 class Decision:
-    """How probabilities become labels. With two classes, `threshold` is for class `positive`."""
+    """How probabilities become labels. By default, the likeliest class is chosen.
+
+    With two classes, class `positive` is chosen from a probability of `threshold`. With more,
+    `gains` gives what each label is expected to gain, and the largest is chosen.
+    """
 
     threshold: float | None = None
     positive: int = 1
+    gains: Step | None = None
+
+    def check(self, width: int) -> None:
+        """Raise ValueError unless the rule suits predictions of this width."""
+        require(self.positive in (0, 1), "the positive class does not exist")
+        if self.gains is not None:
+            require(not self.gains.foreign, "an estimator is out of place")
+            require(self.gains.width(width) == width, "the decision has the wrong width")
 
     @property
     def cut(self) -> float:
@@ -23,7 +36,7 @@ class Decision:
 
     def codes(self, predictions: Array) -> Array:
         if predictions.shape[1] > 1:
-            return predictions.argmax(axis=1)
+            return (predictions if self.gains is None else self.gains(predictions)).argmax(axis=1)
         if self.threshold is None:
             return (predictions[:, 0] > 0.5).astype(np.intp)
         chosen = self.chances(predictions) >= self.threshold

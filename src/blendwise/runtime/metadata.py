@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .blend import Decision
 from .records import Leaderboard, Verdict
 
 
@@ -45,12 +46,15 @@ class ScoresOnTestRows:
 class Metadata:
     """All that a model holds and prediction does not need. The last three are added after the fit.
 
-    `scoring` is the metric's name, if it was given by one. `thresholds` has the threshold of each
-    kept member on its own. `summary` has the aggregates that docs/report.md lists.
+    `scoring` is the metric's name, if that is enough to make it again, and `costs` has the true
+    class, the predicted class and the cost for each that was given. `decisions` has the rule of
+    each kept member on its own. `summary` has the aggregates that docs/report.md lists.
     """
 
     scoring: str | None = None
     thresholds: dict[str, float | None] = field(default_factory=dict)
+    decisions: dict[str, Decision] = field(default_factory=dict)
+    costs: tuple[tuple[Any, Any, float], ...] | None = None
     summary: dict[str, Any] = field(default_factory=dict)
     file: TrainingFile = field(default_factory=TrainingFile)
     importance: Importance | None = None

@@ -15,6 +15,10 @@ def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
     formats = notes["file"].get("formats", {}).pop("columns", {})
     for column in model["schema"]["described"]:
         column["format"] = formats.get(column["name"], {})
+    notes["decisions"] = {
+        name: {"threshold": threshold, "positive": model["decision"]["positive"]}
+        for name, threshold in notes.get("thresholds", {}).items()
+    }
     if test := notes.get("test"):
         board = {key: test[key] for key in ("metric", "greater_is_better")}
         board["entries"] = [_with_nan(entry, "score") for entry in test["leaderboard"]]

@@ -115,35 +115,57 @@ class Predictor:
         return self._decision_function
 
     def _decision_function(self, X: Any) -> Array:
-        logs = np.log(np.maximum(probabilities(self.blend(X)), 1e-300))
-        if len(self.classes) == 2:
-            return logs[:, 1] - logs[:, 0]
-        return logs - logs.mean(axis=1, keepdims=True)
+        return margins(self.blend(X))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Lower and upper bounds that hold the true value for a share `coverage` of rows."""
-        return self._intervals.around(self.predict(X), coverage)
+        return self._intervals.interval(self._locate(X), coverage)
+
+    def predict_quantile(self, X: Any, quantiles: Any) -> Array:
+        """A column for each of the levels `quantiles`: what that share of targets lies below."""
+        return self._intervals.quantiles(self._locate(X), quantiles)
 
     def predict_columns(
-        self, X: Any, *, proba: bool = False, interval: float | None = None
+        self,
+        X: Any,
+        *,
+        proba: bool = False,
+        interval: float | None = None,
+        quantiles: Sequence[float] = (),
     ) -> dict[str, Array]:
-        """`prediction`, and as asked `proba_<class>`, or `lower` and `upper`, from one pass."""
-        blend = self.blend(X)
+        """`prediction`, and as asked `proba_<class>`, `lower` and `upper`, or `quantile_<level>`.
+
+        The members run only once for all of them.
+        """
+        located = self._locate(X) if interval or len(quantiles) else None
+        blend = self.blend(X) if located is None else located[:, :1]
         columns = {"prediction": self.decide(blend)}
         if proba:
             self._offers("predict_proba", "probabilities")
             names = (f"proba_{label}" for label in self.metadata.file.labels or self.classes)
             columns |= zip(names, probabilities(blend).T, strict=True)
-        if interval:
-            bounds = self._intervals.around(columns["prediction"], interval)
-            columns["lower"], columns["upper"] = bounds.T
+        if located is not None and interval:
+            columns["lower"], columns["upper"] = self._intervals.interval(located, interval).T
+        if located is not None and len(quantiles):
+            values = self._intervals.quantiles(located, quantiles)
+            columns |= zip((f"quantile_{level:g}" for level in quantiles), values.T, strict=True)
         return columns
 
     @property
     def _intervals(self) -> Intervals:
         if self.intervals is None:
-            raise ValueError("Prediction intervals are for regression; this model has classes.")
+            raise ValueError("Intervals and quantiles are for regression; this model has classes.")
         return self.intervals
+
+    def _locate(self, X: Any) -> Array:
+        """Each row's prediction, and the centre and width of its target's distribution."""
+        spread = self._intervals.spread
+
+        def locate(block: Any) -> Array:
+            matrix = None if spread.model is None else self.schema.encode(block)
+            return spread.locate(self._blend(block, matrix)[:, 0], matrix)
+
+        return self._by_block(self.schema.accept(X), width=3, work=locate)
 
     def transform(self, X: Any) -> Any:
         """The combiner's features: the kept members' outputs, and X too with `passthrough`."""
@@ -272,6 +294,10 @@ class Predictor:
     def check(self) -> None:
         """Raise ValueError unless all steps are sound and fit together."""
         self._check_classes()
+        for decision in self.decision, *self.metadata.decisions.values():
+            decision.check(self._width)
+        if self.intervals is not None:
+            self.intervals.check(self.schema.matrix_width)
         require(self.members, "there are no members")
         inputs, outputs = self.schema.matrix_width, 0
         for member in self.members:
@@ -287,7 +313,6 @@ class Predictor:
     def _check_classes(self) -> None:
         kinds = ("probabilities", "margins", "labels") if self.classes else ("values",)
         require(self.gives in kinds, "the combiner does not suit the classes")
-        require(self.decision.positive in (0, 1), "the positive class does not exist")
         if not self.classes:
             return
         require(2 <= len(self.classes) <= MOST_CLASSES, "there are too few or too many classes")
@@ -308,3 +333,11 @@ class Predictor:
 
 def probabilities(predictions: Array) -> Array:
     return both_classes(predictions) if predictions.shape[1] == 1 else predictions
+
+
+def margins(predictions: Array) -> Array:
+    """The second class's log odds, or centred log probabilities for more classes."""
+    logs = np.log(np.maximum(probabilities(predictions), 1e-300))
+    if logs.shape[1] == 2:
+        return logs[:, 1] - logs[:, 0]
+    return logs - logs.mean(axis=1, keepdims=True)

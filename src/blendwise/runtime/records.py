@@ -28,11 +28,15 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class Leaderboard:
-    """One entry for each member and one named "blend", best first. Index by name or place."""
+    """One entry for each member and one named "blend", best first. Index by name or place.
+
+    `baseline_score` is that of the best constant prediction. Models of format 1 lack it.
+    """
 
     entries: tuple[Entry, ...]
     metric: str
     greater_is_better: bool
+    baseline_score: float | None = None
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(self.entries)
@@ -64,11 +68,15 @@ class Leaderboard:
                 columns.append([title, *("" if v is None else f"{v:.3f}" for v in values)])
         return list(zip(*columns, strict=True))
 
+    def _footer(self) -> list[str]:
+        score = figure(self.baseline_score)
+        return [f"The best constant prediction scores {score}."] if score else []
+
     def __repr__(self) -> str:
-        return text_table(self._cells())
+        return "\n".join([text_table(self._cells()), *self._footer()])
 
     def _repr_html_(self) -> str:
-        return html_table(self._cells())
+        return html_table(self._cells()) + "".join(f"<p>{line}</p>" for line in self._footer())
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,9 +84,10 @@ class Verdict:
     """Whether the blend beats the best member: "better", "unclear" or "worse".
 
     `gain` and its 95% `interval` are in the metric's units, and positive favours the blend.
-    `fell_back` means that the model is the best member alone. Without `skilled`, the blend did
-    not clearly beat always predicting the same thing. Without `steady`, the parts of the rows
-    disagreed on the best member, so `member_score` is not that one member's score.
+    `fell_back` means that the model is the best member alone. Without `skilled`, the model did
+    not clearly beat the best constant prediction, which scores `baseline_score`. Without `steady`,
+    the parts of the rows disagreed on the best member, so `member_score` is not that one member's
+    score. Of all the `members`, the model uses those that are `kept`.
     """
 
     outcome: str
@@ -92,39 +101,59 @@ class Verdict:
     skilled: bool
     steady: bool
     members: int
+    baseline_score: float | None = None
+    kept: tuple[str, ...] = ()
+    greater_is_better: bool = False
+
+    @property
+    def score(self) -> float:
+        """That of the model as it is shipped, which the leaderboard calls "blend"."""
+        return self.member_score if self.fell_back else self.blend_score
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __repr__(self) -> str:
-        best = f"its best member, {self.best_member}"
-        opening = {
-            "better": f"The blend is better than {best}",
-            "worse": f"The blend is worse than {best}",
-        }.get(self.outcome, f"It is unclear whether the blend beats {best}")
-        if self.outcome == "unclear" and self.interval[0] > 0:
-            opening += ", by a safe margin"
-        if self.fell_back:
-            opening = f"Blending did not beat {self.best_member}, so the model is that member alone"
+        score = f"{self.metric} {figure(self.score)}"
+        if self.fell_back and not self.steady:
+            score += " when it is picked without hindsight"
+        rest = f"is {self._model()} and scores {score}; {self._helped()}."
+        return f"The model {rest}" if self.skilled else f"{self._no_skill()} It {rest}"
+
+    def _no_skill(self) -> str:
+        if self.baseline_score is None or math.isnan(self.baseline_score):
+            return "The model does not clearly beat a constant guess."
+        lead = (self.score - self.baseline_score) * (1 if self.greater_is_better else -1)
+        beat = "clearly beat" if lead > 0 else "beat"
+        baseline = f"{self.metric} {figure(self.baseline_score)}"
+        return f"The model does not {beat} a constant guess, which scores {baseline}."
+
+    def _model(self) -> str:
+        if self.fell_back or self.members == 1:
+            return f"{self.best_member} alone"
+        if len(self.kept) == 1:
+            return f"{self.kept[0]} alone"
+        return f"a blend of {len(self.kept)} members" if self.kept else "a blend"
+
+    def _helped(self) -> str:
         low, high = self.interval
-        if self.members == 1:
-            return (
-                f"There is only one member, {self.best_member}, so nothing was blended "
-                f"({self.metric} {figure(self.blend_score)})."
-            )
-        if low == high == 0:
-            return (
-                f"The blend scores the same as {best} ({self.metric} {figure(self.blend_score)})."
-            )
+        if self.members == 1 and not self.fell_back:
+            return "there is only one member, so nothing was blended"
+        if self.fell_back or low == high == 0 or (len(self.kept) == 1 and self.outcome != "better"):
+            return "blending did not help"
+        rival = f"its best member, {self.best_member}"
+        if not self.steady:
+            rival = f"picking one member without hindsight (the best is {self.best_member})"
+        if self.outcome == "worse":
+            spread = f"95% interval {figure(-high)} to {figure(-low)}"
+            return f"blending hurt: it loses {figure(-self.gain)} ({spread}) to {rival}"
         spread = f"95% interval {figure(low)} to {figure(high)}"
         if not math.isfinite(high - low):
             spread = "too few rows, groups or times for an interval"
-        doubt = "" if self.skilled else ", and it does not clearly beat a constant guess"
-        rival = "" if self.steady else " for picking one member without hindsight"
-        return (
-            f"{opening} ({self.metric} {figure(self.blend_score)} against "
-            f"{figure(self.member_score)}{rival}; gain {figure(self.gain)}, {spread}){doubt}."
-        )
+        finding = "blending helped"
+        if self.outcome == "unclear":
+            finding = f"it is unclear whether {finding}{' by a safe margin' * (low > 0)}"
+        return f"{finding}: it gains {figure(self.gain)} ({spread}) over {rival}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(str(self))}</p>"

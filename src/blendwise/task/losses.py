@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import expit
 
 from ..runtime.arrays import Array, floats
-from ..runtime.steps import Apply, Clip, Step, chain
+from ..runtime.steps import Affine, Apply, Clip, Step, chain
+from .metrics import pinball_losses, tweedie_deviance, weighted_quantile
+from .objectives import Objective
 from .target import Binary, Multiclass, Task
 
-MIN_POISSON_SKEW = 1.0
+MIN_LOG_LINK_SKEW = 1.0
+# The pinball loss is rounded over this share of the typical error, so that it has a gradient.
+SMOOTHING = 0.05
+# About Newton's step for that loss, in typical errors.
+BOOSTING_STEP = 1.3
 TINY = 1e-300
 
 
@@ -61,6 +68,20 @@ class Loss(ABC):
     def gradient(self, means: Array, targets: Array) -> Array:
         """The derivative of `row_losses` by the scores."""
         return means - targets
+
+    def boosting_objective(self, y: Array, weights: Array) -> Any:
+        """LightGBM's `fobj` for these training rows, or None if it has the loss built in."""
+        return None
+
+    @property
+    def leaf_size(self) -> float:
+        """The rows that a tree's leaf needs, as a multiple of those that it needs for a mean."""
+        return 1.0
+
+    @property
+    def link_kind(self) -> Any:
+        """Models whose losses agree in this can have their scores averaged."""
+        return type(self)
 
     def curvature(self, targets: Array, weights: Array) -> float:
         """The mean second derivative at the best constant."""
@@ -119,6 +140,10 @@ class PoissonLoss(Loss):
         return {"objective": "poisson", "poisson_max_delta_step": 0.1}
 
     @property
+    def least_squares(self) -> Loss:
+        return SquaredLoss(self.task, scale=float(np.exp(self.shift)))
+
+    @property
     def inverse_link(self) -> Step:
         return chain(Clip(self.shift - 30, self.max_score), Apply("exp"))
 
@@ -139,6 +164,111 @@ class PoissonLoss(Loss):
 
     def predict_from_means(self, means: Array) -> Array:
         return self.predict(np.log(means))
+
+
+@dataclass(frozen=True)
+class TweedieLoss(PoissonLoss):
+    """Half the Tweedie deviance of a `power` from 1 to 2, by which the rounds are chosen too."""
+
+    power: float = 1.5
+
+    @property
+    def lightgbm_parameters(self) -> dict[str, Any]:
+        if self.power == 1:
+            return super().lightgbm_parameters
+        if self.power == 2:
+            return {"objective": "gamma"}
+        return {"objective": "tweedie", "tweedie_variance_power": self.power}
+
+    def means(self, scores: Array) -> Array:
+        return super().means(np.maximum(scores, -15))
+
+    def row_losses(self, scores: Array, means: Array, targets: Array) -> Array:
+        return tweedie_deviance(floats(targets), means, self.power) / 2
+
+    def gradient(self, means: Array, targets: Array) -> Array:
+        return (means - targets) * means ** (1 - self.power)
+
+    def residuals(self, means: Array, targets: Array) -> Array:
+        return (targets - means) / means ** (self.power / 2)
+
+    def stopping_losses(self, y: Array, predictions: Array) -> Array:
+        return tweedie_deviance(y, predictions[:, 0], self.power)
+
+
+@dataclass(frozen=True)
+class PinballLoss(Loss):
+    """The loss for the quantile of a `level`, with its corner rounded.
+
+    With a `unit` above zero it is learned as log(1 + target / unit), since the quantile of a
+    logarithm is the logarithm of the quantile.
+    """
+
+    level: float = 0.5
+    unit: float = 0.0
+
+    @property
+    def lightgbm_parameters(self) -> dict[str, Any]:
+        return {"objective": "none"}
+
+    def boosting_objective(self, y: Array, weights: Array) -> Any:
+        """LightGBM's own quantile objective sorts every leaf, and allows no monotone constraint."""
+        targets = self.lightgbm_labels(y)
+
+        def objective(scores: Array, _: Any) -> tuple[Array, Array]:
+            # Steps and the rounded corner shrink with the errors, as they do for squared error.
+            errors = scores - targets
+            typical = float(np.abs(errors) @ weights) / len(errors) or 1.0
+            slopes = expit(errors / (SMOOTHING * typical)) - self.level
+            return weights * slopes * (BOOSTING_STEP * typical / self._slope_spread), weights
+
+        return objective
+
+    @property
+    def _slope_spread(self) -> float:
+        return float(np.sqrt(self.level * (1 - self.level)))
+
+    @property
+    def leaf_size(self) -> float:
+        return 1 / min(self.level, 1 - self.level)
+
+    @property
+    def link_kind(self) -> Any:
+        return type(self), self.unit
+
+    @property
+    def inverse_link(self) -> Step:
+        if not self.unit:
+            return chain()
+        in_units = Affine(floats([self.unit]), np.zeros(1))
+        return chain(Clip(0.0, self.max_score), Apply("expm1"), in_units)
+
+    def targets(self, y: Array) -> Array:
+        return super().targets(np.log1p(y / self.unit) if self.unit else y)
+
+    def row_losses(self, scores: Array, means: Array, targets: Array) -> Array:
+        errors = scores - targets
+        losses = SMOOTHING * np.logaddexp(0, errors / SMOOTHING) - self.level * errors
+        return losses / self._slope_spread
+
+    def gradient(self, means: Array, targets: Array) -> Array:
+        return (expit((means - targets) / SMOOTHING) - self.level) / self._slope_spread
+
+    def residuals(self, means: Array, targets: Array) -> Array:
+        return -self.gradient(means, targets)
+
+    def best_constant(self, targets: Array, weights: Array) -> Array:
+        return np.quantile(targets, self.level, axis=0, weights=weights, method="inverted_cdf")
+
+    def predict_from_means(self, means: Array) -> Array:
+        return self.predict(means)
+
+    def stopping_losses(self, y: Array, predictions: Array) -> Array:
+        return pinball_losses(y, predictions[:, 0], self.level)
+
+    def log_likelihood(self, total_loss: Array, rows: Array) -> Array:
+        """That of an asymmetric Laplace distribution of unknown scale."""
+        return -rows * np.log(total_loss)
 
 
 class LogLoss(Loss):
@@ -180,17 +310,45 @@ class MulticlassLogLoss(LogLoss):
         return -np.log((means * targets).sum(axis=1, keepdims=True) + TINY)
 
 
-def loss_for(task: Task, y: Array, *, log_link: bool) -> Loss:
+def loss_for(
+    task: Task, y: Array, weights: Array | None, objective: Objective, *, log_link: bool
+) -> Loss:
     """The loss for these training targets.
 
-    With `log_link`, an amount with a long upper tail, whose effects tend to multiply, is Poisson.
+    With `log_link`, an amount with a long upper tail, whose effects tend to multiply, is learned
+    on a logarithmic scale: its mean by the Poisson loss, and a quantile as that of its logarithm.
     """
     if isinstance(task, Binary | Multiclass):
         return LogLoss(task) if isinstance(task, Binary) else MulticlassLogLoss(task)
     mean, spread = float(y.mean()), float(y.std()) or 1.0
-    skew = np.mean(((y - mean) / spread) ** 3)
-    if not (log_link and y.min() >= 0 and skew > MIN_POISSON_SKEW):
+    skewed = y.min() >= 0 and np.mean(((y - mean) / spread) ** 3) > MIN_LOG_LINK_SKEW
+    logarithmic = bool(log_link and skewed and not objective.on_logarithms)
+    if objective.quantile is not None:
+        return _pinball_loss(task, y, weights, objective.quantile, logarithmic=logarithmic)
+    if objective.tweedie_power is None and not logarithmic:
         return SquaredLoss(task, scale=spread, shift=mean)
-    # An exponential must not run away on a strange row. Rounding hides the largest target.
-    headroom = np.ceil(4 * np.log(1.35 * y.max() / mean)) / 4
-    return PoissonLoss(task, shift=float(np.log(mean)), max_score=float(np.log(mean) + headroom))
+    shift = float(np.log(mean or 1.0))
+    max_score = shift + _headroom(y.max() / mean if mean else 1.0)
+    if objective.tweedie_power is None:
+        return PoissonLoss(task, shift=shift, max_score=max_score)
+    return TweedieLoss(task, shift=shift, max_score=max_score, power=objective.tweedie_power)
+
+
+def _pinball_loss(
+    task: Task, y: Array, weights: Array | None, level: float, *, logarithmic: bool
+) -> Loss:
+    unit, max_score = 0.0, np.inf
+    if logarithmic:
+        # A power of two near the median, so that most splits agree and their models can merge.
+        unit = float(2 ** np.floor(np.log2(np.median(y[y > 0]))))
+        y, max_score = np.log1p(y / unit), _headroom(1 + y.max() / unit)
+    median, quantile = weighted_quantile(y, [0.5, level], weights)
+    scale = float(np.average(np.abs(y - median), weights=weights)) or 1.0
+    # Rounded, because it is stored and would otherwise be one row's target.
+    shift = float(np.round(quantile / scale, decimals=2) * scale)
+    return PinballLoss(task, scale, shift, max_score, level, unit)
+
+
+def _headroom(largest: float) -> float:
+    """A cap on the logarithm, lest it run away on a strange row. Rounding hides the largest."""
+    return float(np.ceil(4 * np.log(1.35 * largest)) / 4)

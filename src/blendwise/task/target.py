@@ -11,12 +11,17 @@ from ..runtime.messages import message, option
 from ..runtime.predictor import MOST_CLASSES, probabilities
 from ..runtime.steps import Apply, Chain, Linear, Step, select
 from ..runtime.wording import listed
+from .wild_values import wild_rows
 
 REGRESSION = option("BlendRegressor", "--task regression")
 # Targets are nearly sorted when neighbours differ by less than this share of what chance gives,
 SORTED_SHARE_OF_SQUARES, SORTED_SHARE_OF_CHANGES = 0.01, 0.03
 # and, for classes, chance gives at least so many changes.
 LEAST_CHANGES = 15
+RARE_SHARE = 0.4
+NO, YES = ("no", "n", "false", "negative", "0"), ("yes", "y", "true", "positive", "1")
+# A target reaches near zero if its least value is within this many standard deviations of it.
+NEAR_ZERO = 0.5
 
 
 class Task(ABC):
@@ -36,6 +41,8 @@ class Task(ABC):
     classes: Array | None = None
     n_classes: int = 0
     width: int = 1
+    # Whether the classes are more than two numbers, so that one number can estimate the class.
+    has_grades: bool = False
 
     @abstractmethod
     def encode(self, values: Any) -> Array:
@@ -60,6 +67,18 @@ class Task(ABC):
     @abstractmethod
     def is_nearly_sorted(self, targets: Array) -> Array:
         """For each ordering of the same targets, whether neighbours are nearly always alike."""
+
+    def class_to_find(self, y: Array) -> int:
+        """The code of the positive class, where the user names none. Only two classes have one."""
+        return 1
+
+    def wild_rows(self, y: Array) -> Array:
+        """The positions of targets so far from all the others that they cannot be meant."""
+        return np.empty(0, np.intp)
+
+    def floor(self, y: Array) -> float:
+        """The value that targets like these never go below."""
+        return -np.inf
 
     def strata(self, y: Array) -> Array | None:
         """What splits should spread evenly."""
@@ -128,6 +147,12 @@ class Regression(Task):
         by_chance = 2 * targets[0].var()
         return np.square(np.diff(targets)).mean(axis=1) < SORTED_SHARE_OF_SQUARES * by_chance
 
+    def floor(self, y: Array) -> float:
+        return 0.0 if stops_at_zero(y) else -np.inf
+
+    def wild_rows(self, y: Array) -> Array:
+        return wild_rows(y)
+
     def score_units(self, y: Array, scores: Array, weights: Array) -> tuple[float, float]:
         typical_error = np.sqrt(np.average((scores[:, 0] - y) ** 2, weights=weights))
         return float(np.average(y, weights=weights)), float(typical_error) or 1.0
@@ -186,6 +211,12 @@ class Binary(Classification):
     kind = "binary"
     link, inverse_link = Apply("logit"), Apply("sigmoid")
 
+    def class_to_find(self, y: Array) -> int:
+        """The greater number, or a word such as "yes". Of other words, a rare one."""
+        first, second = (str(label).casefold() for label in self.classes)
+        by_meaning = self.classes.dtype.kind not in "OU" or first in NO or second in YES
+        return int(by_meaning or np.mean(y == 0) >= RARE_SHARE)
+
 
 class Multiclass(Classification):
     """Three or more classes. A prediction has a probability for each."""
@@ -195,7 +226,7 @@ class Multiclass(Classification):
 
     def __init__(self, classes: Array) -> None:
         super().__init__(classes)
-        self.width = len(classes)
+        self.width, self.has_grades = len(classes), classes.dtype.kind in "iuf"
 
     def perfect(self, y: Array) -> Array:
         return np.eye(self.width)[y]
@@ -245,7 +276,7 @@ def classification(*targets: Any) -> Task:
     classes = _distinct(np.concatenate([_distinct(as_target(y))[0] for y in targets]))[0]
     if classes.dtype == object and not all(isinstance(label, str) for label in classes):
         classes = np.array(classes.tolist())
-    if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and _whole(classes)):
+    if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and is_whole(classes)):
         raise ValueError(
             message(
                 t"Unknown label type: y is continuous, and a classifier needs classes. "
@@ -274,7 +305,7 @@ def guess_kind(y: Array) -> str:
         return "classification"
     distinct = np.unique(y)
     few = len(distinct) <= 2 or len(distinct) <= min(10, len(y) / 5)
-    return "classification" if few and _whole(distinct) else "regression"
+    return "classification" if few and is_whole(distinct) else "regression"
 
 
 def as_weights(values: Any, rows: int) -> Array | None:
@@ -291,7 +322,12 @@ def as_weights(values: Any, rows: int) -> Array | None:
     return weights
 
 
-def _whole(numbers: Array) -> bool:
+def stops_at_zero(y: Array) -> bool:
+    """Whether a quantity is never negative, and reaches near enough to zero for that to show."""
+    return bool(0 <= y.min() <= NEAR_ZERO * y.std())
+
+
+def is_whole(numbers: Array) -> bool:
     return bool((numbers == np.round(numbers)).all())
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..combine.conformal import fit_intervals
 from ..combine.crossfit import Combined
 from ..members.base import Data, Fit
 from ..members.convert.to_arrays import compiled
@@ -17,9 +16,11 @@ from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND
 from ..runtime.rows import is_sparse
 from ..runtime.steps import Step, select
+from ..task.target import Task
 from .planning import Plan
 from .settings import Settings
-from .stages import Trained
+from .spread import row_intervals
+from .stages import Trained, held_out_rows
 
 
 def assemble(
@@ -30,6 +31,7 @@ def assemble(
     combined: Combined,
 ) -> Predictor:
     data, task, combiner, scored = plan.data, plan.data.task, combined.combiner, combined.scored
+    metric = scored.metric
     seen = np.unique(np.concatenate([split.train for split in plan.splits]))
     feature_names = dict(zip(scored.names, scored.feature_names, strict=True))
     columns: list[int] = []
@@ -44,7 +46,8 @@ def assemble(
     refitted = [name for name, fits in final.items() if fits[0].outputs is None]
     intervals = None
     if task.classes is None:
-        intervals = fit_intervals(scored.y, combined.predictions[:, 0], scored.weights)
+        rows = held_out_rows(plan.splits)[combined.scored_rows]
+        intervals = row_intervals(data, rows, combined.predictions[:, 0], scored.weights)
     return Predictor(
         schema=data.schema,
         members=tuple(members),
@@ -63,10 +66,23 @@ def assemble(
         ),
         verdict=combined.verdict,
         metadata=Metadata(
-            scoring=settings.scoring if isinstance(settings.scoring, str) else None,
+            scoring=metric.name if metric.known_by_name else None,
             thresholds={name: each.threshold for name, each in combined.member_decisions.items()},
+            decisions=combined.member_decisions,
+            costs=_costs(settings, task),
             summary=summarise(combined, plan.splits, len(data.y), refitted),
         ),
+    )
+
+
+def _costs(settings: Settings, task: Task) -> tuple[tuple[Any, Any, float], ...] | None:
+    """With the classes as the model writes them, which a file can hold."""
+    if settings.costs is None:
+        return None
+    classes = task.labels(np.arange(task.n_classes)).tolist()
+    return tuple(
+        (classes[task.code(true)], classes[task.code(predicted)], float(cost))
+        for (true, predicted), cost in settings.costs.items()
     )
 
 

@@ -5,16 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..combine.crossfit import Combined, combine
-from ..combine.recipes import recipe_for
-from ..combine.threshold import positive_class
 from ..members.base import Fit
 from ..runtime.messages import warn
 from ..runtime.predictor import Predictor
-from ..task.scoring import metric_for
 from .assembly import assemble
 from .cache import Memo
 from .cautions import warn_of_hazards
 from .executors import core_budget
+from .goal import follow_metric, without_wild_targets
 from .inputs import FitArguments, prepare
 from .member_list import listed_members
 from .planning import Plan, make_plan
@@ -42,18 +40,15 @@ def fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None = N
     deadline = None if limit is None else time.perf_counter() + limit
     cores, members = core_budget(settings.n_jobs), listed_members(settings)
     inputs = prepare(arguments, settings, members)
-    plan = make_plan(settings, inputs, members)
+    if tamed := without_wild_targets(arguments, inputs, from_preset=not members):
+        inputs = prepare(tamed, settings, members)
+    plan, metric, recipe = follow_metric(settings, make_plan(settings, inputs, members))
     data, task = plan.data, plan.data.task
-    recipe = recipe_for(
-        settings.final_estimator, task, list(plan.members), settings.max_members, data.seed
-    )
-    positive = positive_class(task, settings.threshold, settings.pos_label)
-    metric = metric_for(settings.scoring or recipe.usual_scoring, task, positive)
     warn_of_hazards(data)
 
     rows = held_out_rows(plan.splits)
     with open_scheduler(settings, plan, cores, memo) as scheduler:
-        trained = train(plan, scheduler, deadline)
+        trained = train(plan, metric, scheduler, deadline)
         final: dict[str, Sequence[Fit]] = {}
         while True:
             trained = _surviving(trained, scheduler.failures)

@@ -1,7 +1,7 @@
 """Which member-by-split fits are asked for, and when: the first split, the others, the refits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from ..members.base import Data, Fit, Learner
 from ..runtime.arrays import Array
 from ..runtime.predictor import Member
 from ..runtime.rows import take_rows
-from ..runtime.steps import Chain, Step, chain
+from ..runtime.steps import Chain, Clip, Step, chain
 from ..splits.plan import Split
 from ..task.metrics import Metric
-from ..task.scoring import metric_for
+from .goal import least_prediction
 from .job import Job
 from .planning import Plan
 from .scheduler import OUT_OF_TIME, Scheduler
@@ -26,7 +26,9 @@ from .scheduler import OUT_OF_TIME, Scheduler
 FINISHING_SHARE = 0.05
 
 
-def train(plan: Plan, scheduler: Scheduler, deadline: float | None) -> list[Trained]:
+def train(
+    plan: Plan, metric: Metric, scheduler: Scheduler, deadline: float | None
+) -> list[Trained]:
     """The members that finished all their splits."""
     # A member that may do without its refit needs its split models.
     spared = deadline is not None or plan.least_refitted_weight > 0
@@ -41,7 +43,7 @@ def train(plan: Plan, scheduler: Scheduler, deadline: float | None) -> list[Trai
         fits = _in_time(plan, scheduler, jobs, deadline)
     elif plan.from_preset and len(plan.splits) > 2:
         fits = scheduler.run([each[0] for each in jobs.values()])
-        for name in _hopeless(plan, fits):
+        for name in _hopeless(plan, metric, fits):
             del jobs[name]
         fits |= scheduler.run([job for each in jobs.values() for job in each[1:]])
     else:
@@ -49,14 +51,16 @@ def train(plan: Plan, scheduler: Scheduler, deadline: float | None) -> list[Trai
     for name in jobs:
         if not all(job in fits for job in jobs[name]):
             scheduler.failures.setdefault(name, OUT_OF_TIME)
-    return [
+    trained = [
         gather(name, plan.members[name], [fits[job] for job in each], plan.splits, plan.data)
         for name, each in jobs.items()
         if name not in scheduler.failures
     ]
+    floor = least_prediction(plan, metric)
+    return [each.floored(floor) for each in trained]
 
 
-def _hopeless(plan: Plan, first_fits: Mapping[Job, Fit]) -> list[str]:
+def _hopeless(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> list[str]:
     data, split = plan.data, plan.splits[0]
     by_name = {job.member: fit for job, fit in first_fits.items()}
     tried = [
@@ -64,11 +68,7 @@ def _hopeless(plan: Plan, first_fits: Mapping[Job, Fit]) -> list[str]:
         for n, each in plan.members.items()
         if n in by_name
     ]
-    return (
-        hopeless(as_sample(data, metric_for(None, data.task), tried, split.held_out))
-        if tried
-        else []
-    )
+    return hopeless(as_sample(data, metric, tried, split.held_out)) if tried else []
 
 
 def _in_time(
@@ -143,6 +143,13 @@ class Trained:
     @property
     def outputs(self) -> Array:
         return self.raw if self.stacks_raw else self.predictions
+
+    def floored(self, floor: float) -> Trained:
+        if floor == -np.inf:
+            return self
+        clip = Clip(floor, np.inf)
+        calibration = chain(self.calibration, clip)
+        return replace(self, predictions=clip(self.predictions), calibration=calibration)
 
     def member(self, step: Step) -> Member:
         stores_rows = getattr(self.learner, "stores_rows", False)

@@ -33,7 +33,7 @@ class Boosting(Learner):
     """Gradient-boosted trees.
 
     `pace`, `size` and `leaf_rows` scale the usual learning rate, leaves and rows in a leaf.
-    With `crossing`, it searches for crosses and pairs. `log_link` allows a Poisson loss.
+    With `crossing`, it searches for crosses and pairs. `log_link` allows a logarithmic scale.
     """
 
     pace: float = 1.0
@@ -59,7 +59,7 @@ class Boosting(Learner):
         # Many rows or classes make a round slow, so there are fewer and longer steps.
         speed_up = np.clip((rows / 20_000) ** 0.25, 1, 1.5) * outputs**0.25
         leaves = self.size * rows**0.5 / 4
-        leaf_rows = 0.4 * self.leaf_rows * rows**0.33 / outputs**0.3
+        leaf_rows = 0.4 * self.leaf_rows * loss.leaf_size * rows**0.33 / outputs**0.3
         rows_per_bin = 32 if columns < 500 else 64
         # Only the columns drawn for a whole tree save time, so all but a few are thinned there.
         by_tree = float(np.clip((12 / columns) ** 0.5, min(0.5, (40 / columns) ** 0.5), 1))
@@ -99,7 +99,7 @@ class Boosting(Learner):
 
         stopper = Stopper[int](work, loss, patience=4, tolerance=3e-4)
         for _ in range(int(MAX_ROUNDS / self.pace)):
-            _grow(booster, TREES_PER_ROUND, work)
+            _grow(booster, TREES_PER_ROUND, work, loss)
             if not stopper.goes_on(predict, booster.current_iteration()):
                 break
         booster.best_iteration = stopper.model
@@ -121,7 +121,7 @@ class Boosting(Learner):
         inputs = tree_inputs(work, crosses=singles)
         settings = self._settings(work, loss, len(inputs.names)) | PILOT
         pilot = _booster(work, loss, settings, replace(inputs, held_out=inputs.held_out[:0]))
-        _grow(pilot, int(np.clip((len(rows) / data.task.width) ** 0.5 / 3, 8, 40)), work)
+        _grow(pilot, int(np.clip((len(rows) / data.task.width) ** 0.5 / 3, 8, 40)), work, loss)
         residuals = loss.residuals(_running_means(pilot.eval_train), loss.targets(data.y[rows]))
         table = split_table(data, rows)
         sources = [which if kind == "column" else which[0][0] for kind, which in inputs.names]
@@ -158,9 +158,11 @@ def _booster(work: Work, loss: Loss, settings: dict[str, Any], inputs: Inputs) -
     return booster
 
 
-def _grow(booster: lightgbm.Booster, trees: int, work: Work) -> None:
+def _grow(booster: lightgbm.Booster, trees: int, work: Work, loss: Loss) -> None:
+    data, rows = work.data, work.split.train
+    objective = loss.boosting_objective(data.y[rows], data.shares_of(rows))
     for _ in range(trees):
-        booster.update()
+        booster.update(fobj=objective)
         if work.deadline.expired():
             return
 

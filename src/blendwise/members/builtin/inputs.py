@@ -168,8 +168,8 @@ def averaged[T](
 
     Each split chooses its own loss, so a target that is barely skewed can have two.
     """
-    kinds = dict.fromkeys(type(model.loss) for model in models)
-    groups = [[model for model in models if type(model.loss) is kind] for kind in kinds]
+    kinds = dict.fromkeys(model.loss.link_kind for model in models)
+    groups = [[model for model in models if model.loss.link_kind == kind] for kind in kinds]
     steps = []
     for group in groups:
         loss = max((model.loss for model in group), key=lambda loss: loss.max_score)

@@ -85,7 +85,7 @@ class KernelRidge(Learner):
 
     def fit(self, work: Work) -> Fit:
         data, rng = work.data, np.random.default_rng(work.seed)
-        loss = data.loss(work.split.train).least_squares
+        loss = data.loss(work.split.train, log_link=True).least_squares
         inputs = dense_inputs(work, crosses=high_cardinality(work))
         mean_row = inputs.train.mean(axis=0)
         targets, weights = loss.targets(data.y[work.split.train]), data.shares_of(work.split.train)
@@ -101,7 +101,10 @@ class KernelRidge(Learner):
         stopper = Stopper[Machine](work, loss, patience=1, tolerance=0.003)
         for stretch in stretches:
             projection = Linear(floats(stretch), floats(-mean_row @ stretch))
-            machine = projection, chain(self._on_centres(rows, stretch, rng), unscale)
+            machine = (
+                projection,
+                chain(self._on_centres(rows, stretch, rng), unscale, loss.inverse_link),
+            )
             if not stopper.goes_on(partial(chain(*machine), floats(inputs.held_out)), machine):
                 break
         return stopper.result(SplitModel(stopper.model, inputs.names, loss))

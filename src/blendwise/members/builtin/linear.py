@@ -17,7 +17,7 @@ from ...task.losses import Loss
 from ..base import Data, Fit, Learner, Work
 from .encoding import Cross, cells, lookup
 from .inputs import Inputs, SharedInputs, SplitModel, averaged, dense_inputs, high_cardinality
-from .preprocessing import is_common, split_table
+from .preprocessing import STRAIGHT, is_common, split_table
 from .stopping import Stopper
 
 RAMPS = 8
@@ -43,9 +43,15 @@ class Additive(Learner):
     """A ridge-penalised linear model. The penalty falls until the held-out rows say to stop.
 
     With `crossing`, it has a coefficient for each cell of each pair of the richest categories.
+    If `straight`, it is a plain line in each number, which goes on beyond the training rows.
     """
 
     crossing: bool = False
+    straight: bool = False
+
+    @property
+    def _ramps(self) -> int:
+        return STRAIGHT if self.straight else RAMPS
 
     def cost(self, data: Data, rows: int) -> float:
         return (0.01 + 3e-6 * min(rows, MAX_ROWS)) * (1 + 3 * self.crossing) * data.task.width**0.5
@@ -63,9 +69,9 @@ class Additive(Learner):
             matrix = (data.matrix / _sparse_unit(data)).astype(np.float32)
             sparse_train, sparse_held_out = matrix[split.train], matrix[split.held_out]
         else:
-            dense = dense_inputs(work, RAMPS)
+            dense = dense_inputs(work, self._ramps)
             sparse_train, sparse_held_out = _one_hot_cells(work, crosses)
-        loss = data.loss(split.train, log_link=True)
+        loss = data.loss(split.train, log_link=not self.straight)
         some = slice(None, None, 1 + len(split.train) // MAX_ROWS)
         problem = _Problem(work, loss, split.train[some], dense.train[some], sparse_train[some])
 
@@ -83,16 +89,16 @@ class Additive(Learner):
         return stopper.result(SplitModel(model, dense.names, loss))
 
     def assemble(self, data: Data, models: Sequence[SplitModel[Coefficients]], rows: Array) -> Step:
-        return averaged(models, partial(_merged, data, rows))
+        return averaged(models, partial(_merged, data, rows, self._ramps))
 
 
-def _merged(data: Data, rows: Array, models: list[SplitModel[Coefficients]]) -> Step:
+def _merged(data: Data, rows: Array, ramps: int, models: list[SplitModel[Coefficients]]) -> Step:
     fitted = [model.parameters for model in models]
     intercept = np.mean([each.intercept for each in fitted], axis=0)
     if is_sparse(data.matrix):
         weights = np.mean([each.sparse for each in fitted], axis=0)
         return Linear(weights / _sparse_unit(data), intercept)
-    shared = SharedInputs(data, models, rows, RAMPS)
+    shared = SharedInputs(data, models, rows, ramps)
     weights = np.mean([shared.widened(model, model.parameters.dense) for model in models], axis=0)
     by_cell: dict[Cross, Array] = {}
     for each in fitted:

@@ -48,7 +48,7 @@ class Perceptron(Learner):
     """A network of `depth` hidden layers, which on a large table are `width` wide.
 
     `ramps` is the most pieces that a number is cut into. `sparsity` multiplies the usual group
-    lasso, and `effort` the usual patience and most rounds. `log_link` allows a Poisson loss.
+    lasso, and `effort` the usual patience and most rounds. `log_link` allows a logarithmic scale.
     """
 
     ramps: int = 0

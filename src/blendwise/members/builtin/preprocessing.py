@@ -12,7 +12,7 @@ from ...runtime.arrays import Array, floats, indices
 from ...runtime.columns import UNSEEN_BITS
 from ...runtime.features import Ramps, Recode, Squash
 from ...runtime.rows import is_sparse
-from ...runtime.steps import Step, chain, concat, select
+from ...runtime.steps import Affine, Step, chain, concat, select
 from ...splits.layout import Layout, ranks
 from ...table.values.levels import MIN_ROWS
 from ..base import Data
@@ -23,6 +23,11 @@ MAX_WORDS = 400
 MAX_SPARSE_COLUMNS, MAX_SPARSE_CANDIDATES = 500, 600
 MAX_RAMPS = 320
 SAMPLED_ROWS = 20_000
+# In place of a number of ramps: each number as it is, without squashing its outliers.
+STRAIGHT = -1
+# A straight number is followed for this many times its range beyond the training rows.
+REACH = 20
+BLUR_STEPS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,24 +217,34 @@ def _scaled_numbers(table: Candidates, ramps: int) -> Scaled:
     sample = table.matrix[:: 1 + len(table.matrix) // SAMPLED_ROWS, table.numbers]
     columns = zip(table.numbers.tolist(), map(_sorted_and_blurred, sample.T), strict=True)
     varied = {column: values for column, values in columns if len(values) and np.ptp(values) > 0}
-    steps = [step for step in (_squash(varied), _ramps(varied, ramps)) if len(step.columns)]
-    sources = indices([column for step in steps for column in step.columns])
+    steps: list[Step] = []
+    sources = indices(list(varied))
+    if varied:
+        steps.append(_straight(varied) if ramps == STRAIGHT else _squash(varied))
+    if len((pieces := _ramps(varied, ramps)).columns):
+        steps.append(pieces)
+        sources = np.append(sources, pieces.columns)
     matrix = np.empty((len(table.matrix), len(sources)), np.float32)
     batch = 1 + 500_000 // (1 + len(sources))
     for start in range(0, len(matrix), batch) if steps else ():
         matrix[start : start + batch] = concat(*steps)(table.matrix[start : start + batch])
-    return Scaled(list(steps), matrix, sources, len(varied))
+    return Scaled(steps, matrix, sources, len(varied))
 
 
 def _sorted_and_blurred(column: Array) -> Array:
-    """Quantiles are stored, so a value that few rows have becomes the mean of its neighbours."""
+    """Quantiles are stored, so a value that few rows have keeps only its rough size.
+
+    That is its distance from the mean of the middle values, to the nearest tenth or so.
+    """
     values = np.sort(column[np.isfinite(column)])
     if len(values) < MIN_ROWS:
         return values[:0]
+    middle = (values[(len(values) - MIN_ROWS) // 2 :][:MIN_ROWS] / MIN_ROWS).sum()
+    mantissas, exponents = np.frexp(values - middle)
+    mantissas = np.sign(mantissas) * (np.floor(np.abs(mantissas) * BLUR_STEPS) + 0.5) / BLUR_STEPS
     counts = np.unique(values, return_counts=True)[1]
-    means = np.convolve(values, np.full(MIN_ROWS, 1 / MIN_ROWS), mode="valid")
-    means = np.pad(means, MIN_ROWS // 2, mode="edge")
-    return np.sort(np.where(np.repeat(counts >= MIN_ROWS, counts), values, means))
+    common = np.repeat(counts >= MIN_ROWS, counts)
+    return np.sort(np.where(common, values, middle + np.ldexp(mantissas, exponents)))
 
 
 def _quantiles(ordered: Array, shares: list[float]) -> Array:
@@ -245,6 +260,16 @@ def _squash(varied: dict[int, Array]) -> Squash:
         # A column that is mostly one value is scaled by how far the other values lie from it.
         spreads.append(max(high - low, np.median(distances[distances > 0])))
     return Squash(indices(list(varied)), floats(medians), 1 / floats(spreads))
+
+
+def _straight(varied: dict[int, Array]) -> Step:
+    """Standardised numbers, made of one long ramp each. A gap is 0, which is the mean."""
+    means, spreads, ranges = (
+        floats([f(v) for v in varied.values()]) for f in (np.mean, np.std, np.ptp)
+    )
+    lengths, middles = 2 * (REACH + 1) * ranges, np.full(len(varied), 0.5)
+    ramps = Ramps(indices(list(varied)), means - lengths / 2, 1 / lengths, middles)
+    return chain(ramps, Affine(lengths / spreads, -middles * lengths / spreads))
 
 
 def _ramps(varied: dict[int, Array], most: int) -> Ramps:

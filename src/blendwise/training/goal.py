@@ -1,0 +1,103 @@
+"""Make a fit follow its metric and its target: the members' losses, the floor, wild targets."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ..combine.recipes import preferring, recipe_for, with_floor
+from ..combine.sample import Recipe
+from ..members.adapter import Adapter
+from ..members.aiming import aimed, companions
+from ..members.presets import LINE
+from ..runtime.messages import message, option, warn
+from ..runtime.wording import figure, listed
+from ..task.metrics import Metric
+from ..task.scoring import chosen_metric
+from ..task.target import as_weights
+from .inputs import FitArguments, Inputs
+from .planning import Plan
+from .settings import Settings
+
+MOST_NAMED_ROWS = 5
+MEMBERS = option("estimators=[...]", "--members")
+
+
+def follow_metric(settings: Settings, plan: Plan) -> tuple[Plan, Metric, Recipe]:
+    """The plan with its built-in members aimed at the metric, the metric, and how to combine."""
+    data, task = plan.data, plan.data.task
+    names, choice = list(plan.members), settings.final_estimator
+    recipe = recipe_for(choice, task, names, settings.max_members, data.seed)
+    metric = chosen_metric(
+        task,
+        data.y,
+        scoring=settings.scoring,
+        costs=settings.costs,
+        threshold=settings.threshold,
+        pos_label=settings.pos_label,
+        usual_scoring=recipe.usual_scoring,
+    )
+    if recipe.may_fall_back and plan.from_preset and plan.members.get("line") == LINE:
+        recipe = preferring(recipe, simplest="line")
+    # Fixed weights name every member, so none may be added.
+    plan = _aimed_plan(
+        plan, metric, may_add=bool(plan.from_preset) and not isinstance(choice, Mapping)
+    )
+    return plan, metric, with_floor(recipe, least_prediction(plan, metric))
+
+
+def _aimed_plan(plan: Plan, metric: Metric, *, may_add: bool) -> Plan:
+    first, *others = metric.objectives
+    members = {
+        name: learner if type(learner) is Adapter else aimed(learner, first)
+        for name, learner in plan.members.items()
+    }
+    refitted = set(plan.refitted)
+    for objective in others if may_add else ():
+        for name, source, learner in companions(plan.members, objective):
+            members[name] = learner
+            refitted |= {name} if source in refitted else set()
+    members = {
+        name: learner if learner is plan.members.get(name) else learner.suited(plan.data)
+        for name, learner in members.items()
+    }
+    return replace(plan, members=members, refitted=frozenset(refitted))
+
+
+def least_prediction(plan: Plan, metric: Metric) -> float:
+    """A preset predicts nothing that the target or the metric rules out. A user's members may."""
+    if not plan.from_preset:
+        return -np.inf
+    return max(plan.data.task.floor(plan.data.y), metric.least_prediction(plan.data.y))
+
+
+def without_wild_targets(
+    arguments: FitArguments, inputs: Inputs, *, from_preset: bool
+) -> FitArguments | None:
+    """Name any wild targets. For a preset, give the arguments with no weight on their rows."""
+    y = inputs.data.y[: len(inputs.kept)]
+    wild = inputs.data.task.wild_rows(y)
+    if not len(wild):
+        return None
+    rows, others = inputs.kept[wild], np.delete(y, wild)
+    values = listed(dict.fromkeys(f"{value:,.10g}" for value in y[wild]), MOST_NAMED_ROWS)
+    noun = "row" if len(rows) == 1 else "rows"
+    where = option(
+        f"{noun} {listed(rows, MOST_NAMED_ROWS)} (counting from 0)",
+        f"{noun} {listed(rows + 1, MOST_NAMED_ROWS)} of those that have one",
+    )
+    outcome = "Correct it or leave it out, or it will distort every prediction."
+    if from_preset:
+        outcome = message(t"It is left out. To keep it, name the members with {MEMBERS}.")
+    warn(
+        message(
+            t"The target is {values} in {where}, and all others lie between {figure(others.min())} "
+            t"and {figure(others.max())}. {outcome}"
+        )
+    )
+    if not from_preset:
+        return None
+    given = as_weights(arguments.sample_weight, inputs.rows)
+    weights = np.ones(inputs.rows) if given is None else given.copy()
+    weights[rows] = 0
+    return replace(arguments, sample_weight=weights)
