@@ -3,8 +3,9 @@
 from argparse import Namespace
 from typing import Any
 
+from ..runtime.blend import probabilities
 from ..runtime.messages import on_command_line
-from ..runtime.predictor import Predictor, probabilities
+from ..runtime.predictor import Predictor
 from ..runtime.wording import counted
 from ..table.formats.writing import write_table
 from .console import aside, show, tell

@@ -113,6 +113,12 @@ class Target:
     def sizes(self) -> Array:
         return np.bincount(self.task.encode(self.y))
 
+    def positive(self, written: str | None) -> int:
+        """The code of the class to find."""
+        if written is None:
+            return self.task.class_to_find(self.task.encode(self.y))
+        return self.code(written)
+
 
 def read_target(
     table: Table, name: str, y: Array, positions: Array, kind: str | None, metric: str | None = None

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array
-from ..runtime.blend import Decision
+from ..runtime.blend import Decision, probabilities
 from ..runtime.messages import warn
-from ..runtime.predictor import probabilities
 from ..runtime.records import BLEND, Leaderboard, Verdict
 from ..runtime.rows import column_names, is_frame
 from ..runtime.steps import Step, normalise

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array, require
 from .rows import is_frame, is_pandas, is_sparse
-from .steps import Step
+from .steps import Step, both_classes
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,18 @@ class Decision:
 
     def chances(self, predictions: Array) -> Array:
         return predictions[:, 0] if self.positive else 1 - predictions[:, 0]
+
+
+def probabilities(predictions: Array) -> Array:
+    return both_classes(predictions) if predictions.shape[1] == 1 else predictions
+
+
+def margins(predictions: Array) -> Array:
+    """The second class's log odds, or centred log probabilities for more classes."""
+    logs = np.log(np.maximum(probabilities(predictions), 1e-300))
+    if logs.shape[1] == 2:
+        return logs[:, 1] - logs[:, 0]
+    return logs - logs.mean(axis=1, keepdims=True)
 
 
 def beside(features: Array, names: Sequence[str], X: Any) -> Any:

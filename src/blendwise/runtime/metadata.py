@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .blend import Decision
-from .records import Leaderboard, Verdict
+from .records import Evaluation, Leaderboard, Verdict
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,12 @@ class ScoresOnTestRows:
 
 @dataclass
 class Metadata:
-    """All that a model holds and prediction does not need. The last three are added after the fit.
+    """All that a model holds and prediction does not need. The last four are added after the fit.
 
     `scoring` is the metric's name, if that is enough to make it again, and `costs` has the true
     class, the predicted class and the cost for each that was given. `decisions` has the rule of
     each kept member on its own. `summary` has the aggregates that docs/report.md lists.
+    `background` has the made-up rows that `explain` compares a row with.
     """
 
     scoring: str | None = None
@@ -56,6 +57,8 @@ class Metadata:
     decisions: dict[str, Decision] = field(default_factory=dict)
     costs: tuple[tuple[Any, Any, float], ...] | None = None
     summary: dict[str, Any] = field(default_factory=dict)
+    background: tuple[tuple[Any, ...], ...] = ()
     file: TrainingFile = field(default_factory=TrainingFile)
     importance: Importance | None = None
     test: ScoresOnTestRows | None = None
+    subgroups: Evaluation | None = None

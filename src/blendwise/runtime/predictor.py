@@ -10,7 +10,10 @@ import numpy as np
 
 from .arrays import Array, require
 from .batch_traversal import LANES
-from .blend import Decision, beside
+from .blend import Decision, beside, margins, probabilities
+from .display import Displayed
+from .explainer import Explainer
+from .explanation import Explanation
 from .file_format import write_model
 from .intervals import Intervals
 from .kernels import compiling
@@ -20,7 +23,7 @@ from .originals import as_original
 from .records import Leaderboard, Verdict
 from .rows import count_rows, take_rows
 from .schema import Schema
-from .steps import Chain, Step, both_classes, stored_fields
+from .steps import Chain, Step, stored_fields
 from .wording import listed
 
 # Rows go through in blocks of about this many numbers, so that memory does not grow with them.
@@ -44,7 +47,7 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class Predictor(Displayed):
     """A fitted blend that can only predict. `load` returns one.
 
     `features` picks the combiner's features from the members' outputs. A combiner that
@@ -116,6 +119,15 @@ class Predictor:
 
     def _decision_function(self, X: Any) -> Array:
         return margins(self.blend(X))
+
+    def explain(self, X: Any, background: Any = None) -> Explanation:
+        """Each column's share of each prediction, against typical rows or those of `background`."""
+        explainer = self._explainer if background is None else Explainer(self, background)
+        return explainer.explain(X)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Lower and upper bounds that hold the true value for a share `coverage` of rows."""
@@ -329,15 +341,3 @@ class Predictor:
     def __repr__(self) -> str:
         members = ", ".join(member.name for member in self.members)
         return f"Predictor(members: {members}; {len(self.schema)} columns)"
-
-
-def probabilities(predictions: Array) -> Array:
-    return both_classes(predictions) if predictions.shape[1] == 1 else predictions
-
-
-def margins(predictions: Array) -> Array:
-    """The second class's log odds, or centred log probabilities for more classes."""
-    logs = np.log(np.maximum(probabilities(predictions), 1e-300))
-    if logs.shape[1] == 2:
-        return logs[:, 1] - logs[:, 0]
-    return logs - logs.mean(axis=1, keepdims=True)

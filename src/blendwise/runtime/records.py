@@ -1,14 +1,24 @@
-"""The leaderboard and the verdict, and how they print."""
+"""The leaderboard, the verdict and the evaluation that holds both, and how they print."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from html import escape
-from typing import Any, NamedTuple
+from typing import Any
 
-from .wording import figure, html_table, text_table
+from .display import Displayed
+from .wording import figure, html_table, quoted, text_table
 
 BLEND = "blend"
+# That of the prediction intervals which an evaluation by subgroup checks.
+COVERAGE = 0.9
+MEASURE_TITLES = {
+    "flag_rate": "flagged",
+    "precision": "precision",
+    "recall": "recall",
+    "bias": "bias",
+    "coverage": f"{COVERAGE:.0%} coverage",
+}
 
 
 @dataclass(frozen=True)
@@ -22,12 +32,12 @@ class Entry:
     fit_time: float | None = None
     predict_time: float | None = None
 
-    def __getitem__(self, field: str) -> Any:
-        return asdict(self)[field]
+    def __getitem__(self, name: str) -> Any:
+        return asdict(self)[name]
 
 
 @dataclass(frozen=True, repr=False)
-class Leaderboard:
+class Leaderboard(Displayed):
     """One entry for each member and one named "blend", best first. Index by name or place.
 
     `baseline_score` is that of the best constant prediction. Models of format 1 lack it.
@@ -58,12 +68,12 @@ class Leaderboard:
             ["member", *(e.name for e in self)],
             [self.metric, *(figure(e.score) for e in self)],
         ]
-        for title, field in (
+        for title, name in (
             ("weight", "weight"),
             ("fit s", "fit_time"),
             ("predict s", "predict_time"),
         ):
-            values = [getattr(entry, field) for entry in self]
+            values = [getattr(entry, name) for entry in self]
             if any(value is not None for value in values):
                 columns.append([title, *("" if v is None else f"{v:.3f}" for v in values)])
         return list(zip(*columns, strict=True))
@@ -76,6 +86,9 @@ class Leaderboard:
         return "\n".join([text_table(self._cells()), *self._footer()])
 
     def _repr_html_(self) -> str:
+        return super()._repr_html_() or self._plain_html()
+
+    def _plain_html(self) -> str:
         return html_table(self._cells()) + "".join(f"<p>{line}</p>" for line in self._footer())
 
 
@@ -159,14 +172,97 @@ class Verdict:
         return f"<p>{escape(str(self))}</p>"
 
 
-class Evaluation(NamedTuple):
-    """A fitted model's leaderboard and verdict on rows that it has not seen."""
+@dataclass(frozen=True)
+class Measure:
+    """One of `MEASURE_TITLES`, with its 95% interval. A classifier's is for one class, `label`."""
+
+    name: str
+    value: float
+    interval: tuple[float, float]
+    label: str | None = None
+
+    @property
+    def title(self) -> str:
+        return MEASURE_TITLES[self.name]
+
+    @property
+    def is_share(self) -> bool:
+        return self.name != "bias"
+
+    def __str__(self) -> str:
+        return _with_interval(self.value, self.interval, self.is_share)
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Displayed):
+    """A model's leaderboard and verdict on some rows. It unpacks as that pair.
+
+    After `evaluate(by=)`, `by` maps each subgroup to its own evaluation, and `by_name` names the
+    column if it had a name. The whole and each subgroup then have `measures`, whose values are
+    also attributes: `flag_rate`, `precision` and `recall`, or `bias` and `coverage`. With more
+    than two classes, such an attribute is a dict with an entry for each class.
+    """
 
     leaderboard: Leaderboard
     verdict: Verdict
+    rows: int = 0
+    measures: tuple[Measure, ...] = ()
+    by: dict[Any, Evaluation] = field(default_factory=dict)
+    by_name: str = ""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.leaderboard, self.verdict))
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, position: int) -> Any:
+        return (self.leaderboard, self.verdict)[position]
+
+    def __getattr__(self, name: str) -> Any:
+        found = name in MEASURE_TITLES and [each for each in self.measures if each.name == name]
+        if not found:
+            raise AttributeError(f"This evaluation has no {name}.")
+        return found[0].value if len(found) == 1 else {each.label: each.value for each in found}
+
+    @property
+    def labels(self) -> list[str | None]:
+        """The classes that have measures, or None alone for a regressor."""
+        return list(dict.fromkeys(measure.label for measure in self.measures))
+
+    def measures_of(self, label: str | None) -> list[Measure]:
+        return [measure for measure in self.measures if measure.label == label]
+
+    def subgroups(self) -> list[tuple[str, Evaluation]]:
+        """Each subgroup's name and evaluation."""
+        return [("(missing)" if key is None else str(key), each) for key, each in self.by.items()]
 
     def __repr__(self) -> str:
-        return f"{self.leaderboard}\n\n{self.verdict}"
+        tables = map(self._subgroup_table, self.labels if self.by else [])
+        return "\n\n".join([str(self.leaderboard), str(self.verdict), *tables])
 
     def _repr_html_(self) -> str:
-        return self.leaderboard._repr_html_() + self.verdict._repr_html_()
+        return super()._repr_html_() or f"<pre>{escape(repr(self))}</pre>"
+
+    def _subgroup_table(self, label: str | None) -> str:
+        titles = [measure.title for measure in self.measures_of(label)]
+        lines = [[self.by_name or "subgroup", "rows", self.leaderboard.metric, *titles]]
+        for name, each in [*self.subgroups(), ("all rows", self)]:
+            blend = each.leaderboard[BLEND]
+            score = _with_interval(blend.score, blend.interval, is_share=False)
+            one_line = " ".join(name.split())
+            lines.append([one_line, f"{each.rows:,}", score, *map(str, each.measures_of(label))])
+        subject = "" if label is None else f" A row is flagged if it is predicted {quoted(label)}."
+        return f"By subgroup, with 95% intervals.{subject}\n{text_table(lines)}"
+
+
+def _with_interval(value: float, interval: tuple[float, float], is_share: bool) -> str:
+    def shown(number: float) -> str:
+        return f"{number:.1%}" if is_share else figure(number)
+
+    if math.isnan(value):
+        return "-"
+    low, high = interval
+    if not math.isfinite(high - low):
+        return shown(value)
+    return f"{shown(value)} ({shown(low)} to {shown(high)})"

@@ -11,9 +11,8 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from ..runtime.arrays import Array
-from ..runtime.blend import Decision
+from ..runtime.blend import Decision, margins, probabilities
 from ..runtime.messages import message, option
-from ..runtime.predictor import margins, probabilities
 from ..runtime.steps import Step
 from .label_metrics import LabelMetric
 from .metrics import Metric, weighted_quantile

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..runtime.arrays import Array, floats
+from ..runtime.blend import probabilities
 from ..runtime.columns import count_missing, folded, spelling
 from ..runtime.messages import message, option
-from ..runtime.predictor import MOST_CLASSES, probabilities
+from ..runtime.predictor import MOST_CLASSES
 from ..runtime.steps import Apply, Chain, Linear, Step, select
 from ..runtime.wording import listed
 from .wild_values import wild_rows

@@ -17,6 +17,7 @@ from ..runtime.records import BLEND
 from ..runtime.rows import is_sparse
 from ..runtime.steps import Step, select
 from ..task.target import Task
+from .background import summarise_table
 from .planning import Plan
 from .settings import Settings
 from .spread import row_intervals
@@ -71,6 +72,7 @@ def assemble(
             decisions=combined.member_decisions,
             costs=_costs(settings, task),
             summary=summarise(combined, plan.splits, len(data.y), refitted),
+            background=summarise_table(data),
         ),
     )
 

@@ -14,7 +14,7 @@ from .cautions import warn_of_hazards
 from .executors import core_budget
 from .goal import follow_metric, without_wild_targets
 from .inputs import FitArguments, prepare
-from .member_list import listed_members
+from .member_list import listed_members, preset_of
 from .planning import Plan, make_plan
 from .resources import open_scheduler
 from .scheduler import OUT_OF_TIME
@@ -40,7 +40,8 @@ def fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None = N
     deadline = None if limit is None else time.perf_counter() + limit
     cores, members = core_budget(settings.n_jobs), listed_members(settings)
     inputs = prepare(arguments, settings, members)
-    if tamed := without_wild_targets(arguments, inputs, from_preset=not members):
+    has_preset = preset_of(settings.estimators) is not None
+    if tamed := without_wild_targets(arguments, inputs, from_preset=has_preset):
         inputs = prepare(tamed, settings, members)
     plan, metric, recipe = follow_metric(settings, make_plan(settings, inputs, members))
     data, task = plan.data, plan.data.task
@@ -66,7 +67,7 @@ def fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None = N
         final = {each.name: final[each.name] for each in kept}
         predictor = assemble(settings, plan, trained, final, combined)
     for name, reason in scheduler.failures.items():
-        if not (plan.from_preset and reason == OUT_OF_TIME):
+        if not (name in plan.from_preset and reason == OUT_OF_TIME):
             warn(f'Member "{name}" is left out: {reason}')
     predictions = {each.name: task.shown(each.predictions) for each in trained}
     held_out = HeldOut(inputs.positions(rows), task.labels(data.y[rows]), predictions)

@@ -8,8 +8,7 @@ import numpy as np
 from ..combine.recipes import preferring, recipe_for, with_floor
 from ..combine.sample import Recipe
 from ..members.adapter import Adapter
-from ..members.aiming import aimed, companions
-from ..members.presets import LINE
+from ..members.aiming import Aimed, aimed, companions
 from ..runtime.messages import message, option, warn
 from ..runtime.wording import figure, listed
 from ..task.metrics import Metric
@@ -37,12 +36,10 @@ def follow_metric(settings: Settings, plan: Plan) -> tuple[Plan, Metric, Recipe]
         pos_label=settings.pos_label,
         usual_scoring=recipe.usual_scoring,
     )
-    if recipe.may_fall_back and plan.from_preset and plan.members.get("line") == LINE:
+    if recipe.may_fall_back and "line" in plan.from_preset:
         recipe = preferring(recipe, simplest="line")
     # Fixed weights name every member, so none may be added.
-    plan = _aimed_plan(
-        plan, metric, may_add=bool(plan.from_preset) and not isinstance(choice, Mapping)
-    )
+    plan = _aimed_plan(plan, metric, may_add=not isinstance(choice, Mapping))
     return plan, metric, with_floor(recipe, least_prediction(plan, metric))
 
 
@@ -52,16 +49,22 @@ def _aimed_plan(plan: Plan, metric: Metric, *, may_add: bool) -> Plan:
         name: learner if type(learner) is Adapter else aimed(learner, first)
         for name, learner in plan.members.items()
     }
-    refitted = set(plan.refitted)
+    originals = {name: each for name, each in plan.members.items() if name in plan.from_preset}
+    sources = {}
     for objective in others if may_add else ():
-        for name, source, learner in companions(plan.members, objective):
-            members[name] = learner
-            refitted |= {name} if source in refitted else set()
+        for name, source, learner in companions(originals, objective):
+            if name not in members:
+                members[name], sources[name] = learner, source
     members = {
-        name: learner if learner is plan.members.get(name) else learner.suited(plan.data)
+        name: learner.suited(plan.data) if isinstance(learner, Aimed) else learner
         for name, learner in members.items()
     }
-    return replace(plan, members=members, refitted=frozenset(refitted))
+    return replace(
+        plan,
+        members=members,
+        refitted=plan.refitted | {name for name in sources if sources[name] in plan.refitted},
+        from_preset=plan.from_preset.union(sources),
+    )
 
 
 def least_prediction(plan: Plan, metric: Metric) -> float:

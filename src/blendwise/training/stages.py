@@ -41,9 +41,9 @@ def train(
     }
     if deadline is not None:
         fits = _in_time(plan, scheduler, jobs, deadline)
-    elif plan.from_preset and len(plan.splits) > 2:
+    elif plan.screened and len(plan.splits) > 2:
         fits = scheduler.run([each[0] for each in jobs.values()])
-        for name in _hopeless(plan, metric, fits):
+        for name in plan.screened.intersection(_hopeless(plan, metric, fits)):
             del jobs[name]
         fits |= scheduler.run([job for each in jobs.values() for job in each[1:]])
     else:
@@ -57,7 +57,7 @@ def train(
         if name not in scheduler.failures
     ]
     floor = least_prediction(plan, metric)
-    return [each.floored(floor) for each in trained]
+    return [each.floored(floor) if each.name in plan.from_preset else each for each in trained]
 
 
 def _hopeless(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> list[str]:
