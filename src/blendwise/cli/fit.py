@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..runtime.messages import message
+from ..runtime.messages import message, on_command_line
 from ..runtime.metadata import ScoresOnTestRows
 from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
@@ -123,7 +123,9 @@ def _joinable_ids(training: TrainingTable) -> pl.Series | None:
 def _results(outcome: Outcome, tested: Evaluation | None, args: Namespace) -> dict[str, Any]:
     predictor = outcome.predictor
     held_out = Evaluation(predictor.leaderboard, predictor.verdict)
+    splits = outcome.plan.splitting
     return {
+        "splits": {"kind": splits.kind, "reason": on_command_line(splits.message)},
         **scores(tested or held_out),
         "scored_on": "test" if tested else "held_out",
         "held_out": {"rows": len(outcome.held_out.rows), **scores(held_out)},
@@ -141,7 +143,10 @@ def _text(
 ) -> str:
     predictor = outcome.predictor
     held_out = Evaluation(predictor.leaderboard, predictor.verdict)
-    parts = [scores_text(held_out, counted(len(outcome.held_out.rows), "held-out row"))]
+    parts = [
+        on_command_line(outcome.plan.splitting.message),
+        scores_text(held_out, counted(len(outcome.held_out.rows), "held-out row")),
+    ]
     if tested:
         parts.append(scores_text(tested, f"the test rows of {args.test}, which decide"))
     lines = _flagging(predictor, training.target.classes)

@@ -9,6 +9,7 @@ from ..runtime.predictor import Predictor
 from ..runtime.wording import counted
 from ..table.formats.writing import write_table
 from .console import aside, show, tell
+from .far_dates import FarDates
 from .files import check_outputs, named_columns, open_model, read_options
 from .new_rows import NewRows, id_like, problems
 from .results import class_columns, prediction_table
@@ -24,15 +25,18 @@ def run(args: Namespace) -> None:
     rows = NewRows(args.table, read_options(args), model.schema, trained_on)
     id_column = rows.find(trained_on.id or id_like(model.schema))
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
-    batches = rows.read({}, keep)
+    batches, far_dates = rows.read({}, keep), FarDates(model)
     tables = (
-        prediction_table(batch.kept.get_columns(), _predicted(model, batch.frame, args))
+        prediction_table(
+            batch.kept.get_columns(), _predicted(model, far_dates.counted(batch.frame), args)
+        )
         for batch in batches
     )
     height = write_table(tables, args.out, print_json=args.json)
-    tell(batches.notes)
+    notes = [*batches.notes, *far_dates.notes]
+    tell(notes)
     if args.out and args.json:
-        notes = list(map(on_command_line, batches.notes))
+        notes = list(map(on_command_line, notes))
         results = {"out": args.out, "rows": height, **problems(batches), "notes": notes}
         show(results, "", as_json=True)
     elif args.out:

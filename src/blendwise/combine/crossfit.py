@@ -13,10 +13,9 @@ from ..runtime.records import Verdict
 from ..splits.layout import Layout
 from ..task.metrics import RowMean
 from .combiners import alone
-from .sample import Combiner, Recipe, Sample
+from .sample import PARTS, Combiner, Recipe, Sample
 from .verdict import Judge, Scored
 
-PARTS = 5
 # "auto" falls back when the blend trails by this share of the interval's half-width. A blend
 # that trails by less is still the better bet, since choosing one member is noisy too.
 FALL_BACK = 0.5

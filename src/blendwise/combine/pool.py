@@ -10,9 +10,10 @@ from scipy.optimize import nnls
 
 from ..runtime.arrays import Array, floats
 from ..runtime.steps import Affine, Linear, Step, chain
+from ..splits.layout import Layout
 from ..task.metrics import part
 from ..task.target import Task
-from .sample import shares
+from .sample import PARTS, shares
 
 # The precisions of normal priors: on the sum of the weights about 1, and on each intercept.
 SUM_PRECISION = 4.0
@@ -129,13 +130,18 @@ def fit_calibration(task: Task, margins: Array, y: Array, weights: Array | None)
 
 
 def cross_calibrate(
-    task: Task, margins: Array, y: Array, weights: Array | None, parts: Array
+    task: Task, margins: Array, y: Array, weights: Array | None, layout: Layout, seed: int
 ) -> tuple[Step, Array]:
-    """The calibration from all rows, and for each row probabilities from the other parts' rows."""
+    """The calibration from all rows, and for each row probabilities from the other parts' rows.
+
+    With time, those are the earlier parts. The earliest, which is never scored, serves itself.
+    """
     step = fit_calibration(task, margins, y, weights)
-    predictions = step(margins)
-    for number in range(parts.max() + 1 if parts.any() else 0):
-        rest = parts != number
-        others = fit_calibration(task, margins[rest], y[rest], part(weights, rest))
-        predictions[~rest] = others(margins[~rest])
+    predictions, pairs = step(margins), layout.cross_fits(PARTS, seed)
+    if pairs and layout.time is not None:
+        earliest = pairs[0][0]
+        pairs = [(earliest, earliest), *pairs]
+    for fit, rest in pairs:
+        calibration = fit_calibration(task, margins[fit], y[fit], part(weights, fit))
+        predictions[rest] = calibration(margins[rest])
     return step, predictions

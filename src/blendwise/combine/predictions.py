@@ -24,7 +24,7 @@ from ..task.target import (
     classification,
     guess_kind,
 )
-from .crossfit import PARTS, combine
+from .crossfit import combine
 from .flags import flags
 from .pool import cross_calibrate
 from .recipes import recipe_for
@@ -167,8 +167,9 @@ def blend_predictions(
     for name, values in given.items():
         values = _as_columns(name, values, problem, len(y), kept)
         if not _are_predictions(values, problem):
-            parts = layout.deal(PARTS, random_state)
-            calibrations[name], values = cross_calibrate(problem, values, codes, weights, parts)
+            calibrations[name], values = cross_calibrate(
+                problem, values, codes, weights, layout, random_state
+            )
         columns.append(_tidy(values, problem))
     names = list(given)
     sample = Sample(metric, names, columns, codes, weights, columns, ())

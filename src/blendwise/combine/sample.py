@@ -14,6 +14,9 @@ from ..runtime.steps import Step
 from ..task.metrics import Metric, default_metric
 from ..task.target import Task
 
+# Whatever is fitted on the held-out rows is cross-fitted over this many parts of them.
+PARTS = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:

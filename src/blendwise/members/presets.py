@@ -14,6 +14,7 @@ from .builtin.kernel import KernelRidge
 from .builtin.linear import Additive
 from .builtin.network import Perceptron
 from .builtin.preprocessing import split_table
+from .builtin.trend import Trend
 
 LINE = Additive(straight=True)
 LIGHTGBM = Boosting(size=1.2, depth=7, log_link=False)
@@ -22,10 +23,13 @@ CROSSES = Boosting(size=0.8, column_share=0.35, crossing=True)
 MLP = Perceptron(depth=3, whiten=0.05, log_link=False)
 PIECES = Perceptron(ramps=16, dropout=0.2)
 KERNEL = KernelRidge()
+TREND, TREND_LIGHTGBM = Trend(), Trend(replace(LIGHTGBM, pace=1.6))
 MEMBERS: dict[str, Learner] = {
     "linear": Additive(),
     "line": LINE,
     "linear_crosses": Additive(crossing=True),
+    "trend": TREND,
+    "trend_lightgbm": TREND_LIGHTGBM,
     "lightgbm": LIGHTGBM,
     "lightgbm_extra": EXTRA,
     "lightgbm_crosses": CROSSES,
@@ -46,6 +50,7 @@ class Shape:
     classes: int
     high_cardinality: int
     sparse: bool
+    dated: bool
 
     @classmethod
     def of(cls, data: Data) -> Shape:
@@ -56,6 +61,7 @@ class Shape:
             classes=data.task.n_classes,
             high_cardinality=len(table.high_cardinality),
             sparse=is_sparse(data.matrix),
+            dated=data.layout.time is not None,
         )
 
     @property
@@ -81,10 +87,16 @@ def _always(shape: Shape) -> bool:
     return True
 
 
-# "linear" is already a plain line on a sparse table.
+def _may_have_a_trend(shape: Shape) -> bool:
+    return shape.dated and not (shape.sparse or shape.many_classes or shape.wide)
+
+
 LINEAR: list[Row] = [
     ("linear", Additive(), _always),
+    # On a sparse table, "linear" is already a plain line.
     ("line", LINE, lambda s: not s.classes and not s.sparse),
+    ("trend", TREND, _may_have_a_trend),
+    ("trend_lightgbm", TREND_LIGHTGBM, _may_have_a_trend),
 ]
 FAST: list[Row] = [
     *LINEAR,

@@ -5,6 +5,7 @@ from typing import Any
 
 from .blend import Decision
 from .records import Evaluation, Leaderboard, Verdict
+from .splitting import Splits
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,15 @@ class Metadata:
     `scoring` is the metric's name, if that is enough to make it again, and `costs` has the true
     class, the predicted class and the cost for each that was given. `decisions` has the rule of
     each kept member on its own. `summary` has the aggregates that docs/report.md lists.
-    `background` has the made-up rows that `explain` compares a row with.
+    `background` has the made-up rows that `explain` compares a row with. `splits` is None in a
+    file of format 1.
     """
 
     scoring: str | None = None
     thresholds: dict[str, float | None] = field(default_factory=dict)
     decisions: dict[str, Decision] = field(default_factory=dict)
     costs: tuple[tuple[Any, Any, float], ...] | None = None
+    splits: Splits | None = None
     summary: dict[str, Any] = field(default_factory=dict)
     background: tuple[tuple[Any, ...], ...] = ()
     file: TrainingFile = field(default_factory=TrainingFile)

@@ -23,6 +23,7 @@ from .originals import as_original
 from .records import Leaderboard, Verdict
 from .rows import count_rows, take_rows
 from .schema import Schema
+from .splitting import Splits
 from .steps import Chain, Step, stored_fields
 from .wording import listed
 
@@ -80,6 +81,10 @@ class Predictor(Displayed):
     @property
     def schema_(self) -> Schema:
         return self.schema
+
+    @property
+    def splits_(self) -> Splits | None:
+        return self.metadata.splits
 
     @property
     def leaderboard_(self) -> Leaderboard:

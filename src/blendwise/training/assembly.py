@@ -9,6 +9,7 @@ from ..combine.crossfit import Combined
 from ..members.base import Data, Fit
 from ..members.convert.to_arrays import compiled
 from ..members.convert.transformers import Table
+from ..report.over_time import over_time
 from ..report.summary import summarise
 from ..runtime.arrays import floats
 from ..runtime.metadata import Metadata
@@ -45,10 +46,13 @@ def assemble(
         start += each.outputs.shape[1]
     times = _times(trained, final)
     refitted = [name for name, fits in final.items() if fits[0].outputs is None]
+    scored_rows = held_out_rows(plan.splits)[combined.scored_rows]
+    summary = summarise(combined, plan.splits, len(data.y), refitted)
+    if data.layout.time is not None:
+        summary |= over_time(combined, data.layout.time[scored_rows], plan.days_of(scored_rows))
     intervals = None
     if task.classes is None:
-        rows = held_out_rows(plan.splits)[combined.scored_rows]
-        intervals = row_intervals(data, rows, combined.predictions[:, 0], scored.weights)
+        intervals = row_intervals(data, scored_rows, combined.predictions[:, 0], scored.weights)
     return Predictor(
         schema=data.schema,
         members=tuple(members),
@@ -71,7 +75,8 @@ def assemble(
             thresholds={name: each.threshold for name, each in combined.member_decisions.items()},
             decisions=combined.member_decisions,
             costs=_costs(settings, task),
-            summary=summarise(combined, plan.splits, len(data.y), refitted),
+            splits=plan.splitting,
+            summary=summary,
             background=summarise_table(data),
         ),
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..combine.crossfit import PARTS
 from ..combine.estimator import certain
 from ..combine.pool import cross_calibrate
 from ..combine.sample import Sample
@@ -176,9 +175,13 @@ def gather(
     if learner.gives == "predictions":
         return Trained(name, learner, fits, raw, raw, Chain())
     margins = certain(data.task) if learner.gives == "labels" else Chain()
-    parts = data.layout.take(rows).deal(PARTS, data.seed)
     step, predictions = cross_calibrate(
-        data.task, margins(raw), data.y[rows], data.weights_of(rows), parts
+        data.task,
+        margins(raw),
+        data.y[rows],
+        data.weights_of(rows),
+        data.layout.take(rows),
+        data.seed,
     )
     return Trained(name, learner, fits, raw, predictions, chain(margins, step))
 
