@@ -70,3 +70,15 @@ def models(fit):
 @pytest.fixture(params=["binary", "multiclass", "regression"])
 def model(request, models):
     return models[request.param]
+
+
+@pytest.fixture
+def displays(model, typed):
+    """The HTML of a fitted model, its leaderboard, an evaluation, an explanation and one row's."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 5)), columns=typed.columns)
+    X = X.assign(same=1.0)
+    by = pd.Series(typed.labels * 20, name=typed.columns[0])
+    evaluation = model.evaluate(X, model.predict(X)[::-1], by=by)
+    model.predictor_.metadata.subgroups = None
+    results = (model, model.leaderboard_, evaluation, model.explain(X[:2]), model.explain(X[:1]))
+    return [result._repr_html_() for result in results]

@@ -1,6 +1,6 @@
 import pytest
 
-from blendwise.report.axes import Axis
+from blendwise.report.plot import Axis
 from blendwise.report.wording import percent
 
 

@@ -40,6 +40,7 @@ def table(markup, name):
 )
 def test_each_task_has_its_sections(models, page, kind, own):
     shared = {"verdict", "leaderboard", "importance", "weights", "likeness", "training", "columns"}
+    shared.add("effects")
     markup = page(models[kind].predictor_)
     assert sections(markup) == shared | own
     assert str(models[kind].verdict_) in words(markup)

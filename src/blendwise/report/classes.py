@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.blend import Decision
-from .axes import Axis
-from .plot import Plot
+from .plot import Axis, Plot
 
 # Lift among fewer rows than this is mostly luck.
 LEAST_ROWS_FOR_LIFT = 20
+NORMAL_QUANTILE = 1.96  # For 95%.
 TOP_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
@@ -135,7 +135,7 @@ class Ranking:
     def calibration(self) -> Plot:
         stored = self.stored["calibration"]
         points = list(zip(stored["predicted"], stored["actual"], strict=True))
-        ranges = list(map(_wilson, stored["actual"], stored["effective_rows"], strict=True))
+        ranges = list(map(wilson_interval, stored["actual"], stored["effective_rows"], strict=True))
         top = min(1.25 * max(map(max, points)), 1) or 1
         plot = Plot(_shares("Predicted chance", top), _shares("Share that was positive", top))
         plot.diagonal()
@@ -149,8 +149,9 @@ def _shares(title: str, top: float = 1) -> Axis:
     return Axis(0, top, title, percent=True)
 
 
-def _wilson(share: float, rows: float) -> tuple[float, float]:
+def wilson_interval(share: float, rows: float) -> tuple[float, float]:
     """A share's 95% interval, which stays sensible at shares of 0 and 1."""
-    pull = 1.96**2 / rows
-    half = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
-    return (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
+    prior = NORMAL_QUANTILE**2 / rows
+    centre = share + prior / 2
+    half_width = math.sqrt(prior * max(share * (1 - share), 0) + prior**2 / 4)
+    return (centre - half_width) / (1 + prior), (centre + half_width) / (1 + prior)

@@ -9,8 +9,7 @@ from ..combine.crossfit import Combined
 from ..runtime.arrays import Array
 from ..runtime.splitting import as_date
 from ..splits.layout import Layout
-from .axes import Axis
-from .plot import Plot
+from .plot import Axis, Plot
 
 MOST_STRETCHES, ROWS_IN_A_STRETCH = 20, 15
 

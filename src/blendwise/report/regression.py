@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from .axes import Axis
-from .plot import Plot
+from .plot import Axis, Plot
 
 ERROR = "Error (actual − predicted)"
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .blend import margins
 from .columns import is_missing
 from .dense import KernelMachine, Network
 from .explanation import Explanation
@@ -16,7 +17,7 @@ from .messages import message, option
 from .rows import count_rows, is_sparse, take_rows
 from .schema import Schema
 from .shapley import Shapley
-from .steps import Average, Chain, Concat, Step, both_classes
+from .steps import Average, Chain, Concat, Step
 
 MAX_COLUMNS = 1000
 MAX_BACKGROUND_ROWS = 1000
@@ -106,16 +107,11 @@ class Explainer:
         return _explained_output(model, predictions)
 
 
-def log_odds(predictions: Array) -> Array:
-    """The second class's log odds in one column, or centred log probabilities for more classes."""
-    two_classes = predictions.shape[1] == 1
-    logs = np.log(np.maximum(both_classes(predictions) if two_classes else predictions, 1e-300))
-    return np.diff(logs) if two_classes else logs - logs.mean(axis=1, keepdims=True)
-
-
 def _explained_output(model: Model, predictions: Array) -> Array:
     """A combiner that gives only labels has no log odds, so its vote is explained."""
-    return predictions if model.gives in ("values", "labels") else log_odds(predictions)
+    if model.gives in ("values", "labels"):
+        return predictions
+    return margins(predictions).reshape(predictions.shape)
 
 
 def cells(schema: Schema, X: Any) -> Array:

@@ -1,5 +1,6 @@
 """Judge a fitted model on new rows: its leaderboard and its verdict."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,20 +13,26 @@ from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
 from ..runtime.rows import count_rows, take_rows
 from ..splits.layout import Layout, as_groups, as_time
-from ..task.metrics import Metric
+from ..task.metrics import Metric, part
 from ..task.scoring import metric_for
 from ..task.target import as_weights, task_for
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """New rows with their targets, less those of zero weight."""
+    """New rows with their targets, less those of zero weight. `kept` marks the others."""
 
     metric: Metric
     X: Any
     y: Array
     weights: Array | None
     layout: Layout
+    kept: Array
+
+    def judge(self, positions: Array) -> Judge:
+        """The judge of some of the rows."""
+        weights, layout = part(self.weights, positions), self.layout.take(positions)
+        return Judge(self.metric, self.y[positions], weights, layout, seed=0)
 
 
 def new_rows(
@@ -49,27 +56,28 @@ def new_rows(
         )
     weights = as_weights(sample_weight, rows)
     layout = Layout(rows, None, as_groups(groups, rows), as_time(time, rows))
-    if weights is not None and not weights.all():
-        kept = np.flatnonzero(weights)
-        X, codes, weights, layout = (
-            take_rows(X, kept),
-            codes[kept],
-            weights[kept],
-            layout.take(kept),
-        )
-    return ScoredRows(
-        metric_for(scoring, task, predictor.decision.positive), X, codes, weights, layout
-    )
+    kept = np.ones(rows, bool) if weights is None else weights > 0
+    if not kept.all():
+        positions = np.flatnonzero(kept)
+        X, layout = take_rows(X, positions), layout.take(positions)
+    metric = metric_for(scoring, task, predictor.decision.positive)
+    return ScoredRows(metric, X, codes[kept], part(weights, kept), layout, kept)
 
 
 def evaluate(predictor: Predictor, rows: ScoredRows) -> Evaluation:
-    judge, judged = Judge(rows.metric, rows.y, rows.weights, rows.layout, 0), rows.metric.judged
-    blended, each = predictor.with_members(rows.X)
-    blend, thresholds = judge(judged(blended, predictor.decision)), predictor.metadata.thresholds
+    return judged(predictor, rows.judge(np.arange(len(rows.y))), *predictor.with_members(rows.X))
+
+
+def judged(
+    predictor: Predictor, judge: Judge, blended: Array, by_member: Mapping[str, Array]
+) -> Evaluation:
+    """The evaluation of the blend's and the members' predictions for the judge's rows."""
+    metric, thresholds = judge.metric, predictor.metadata.thresholds
+    blend = judge(metric.judged(blended, predictor.decision))
     members = {
-        name: judge(judged(each[name], Decision(thresholds.get(name), rows.metric.positive)))
-        for name in each
+        name: judge(metric.judged(predictions, Decision(thresholds.get(name), metric.positive)))
+        for name, predictions in by_member.items()
     }
     weights = {name: weight for name, weight in predictor.weights_.items() if name in members}
     verdict = judge.verdict(blend, members, None, predictor.verdict.fell_back)
-    return Evaluation(judge.leaderboard(blend, members, weights, {}), verdict)
+    return Evaluation(judge.leaderboard(blend, members, weights, {}), verdict, len(blended))
