@@ -153,7 +153,10 @@ def _signature(predictor: Predictor) -> ModelSignature:
     if predictor.classes:
         parameters = [ParamSpec("probabilities", "boolean", False)]
     else:
-        parameters = [ParamSpec("interval", "double", 0.0)]
+        parameters = [
+            ParamSpec("interval", "double", 0.0),
+            ParamSpec("quantiles", "double", [], shape=(-1,)),
+        ]
     return ModelSignature(inputs, None, ParamSchema(parameters))
 
 

@@ -77,7 +77,7 @@ def test_test_rows_decide_and_equal_evaluate(fit, run):
     assert results["scored_on"] == "test"
     assert results["verdict"] == run("evaluate model.blend new.csv --json").json["verdict"]
     assert results["verdict"] != results["held_out"]["verdict"]
-    assert load("model.blend").notes["importance"]["on_training_rows"] is False
+    assert load("model.blend").metadata.importance.on_training_rows is False
 
 
 @pytest.mark.parametrize("target", ["churned", "spend"])
@@ -101,8 +101,8 @@ def test_a_threshold_applies_to_the_positive_class(fit, run):
 
 def test_a_spent_time_limit_still_gives_a_model_but_skips_importance(fit):
     fit("train.csv --target churned --time-limit 0.001")
-    assert "importance" not in load("model.blend").notes
-    assert "importance" in load("churn.blend").notes
+    assert load("model.blend").metadata.importance is None
+    assert load("churn.blend").metadata.importance
 
 
 def test_the_report_is_the_same_from_fit_and_from_the_file(fit, run, folder):

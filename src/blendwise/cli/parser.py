@@ -149,6 +149,12 @@ def add_training(parser: ArgumentParser) -> None:
     add_reading(parser)
 
 
+def add_submission(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("competitions").add_argument
+    add("--submission", metavar="SAMPLE", help="write this sample file's columns, IDs and rows")
+    add("--submit", choices=("labels", "probabilities"), help="default: as the sample shows")
+
+
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """One message, as for any other mistake, and not a screen of usage."""
@@ -179,6 +185,7 @@ def _predict(parser: ArgumentParser) -> None:
         metavar="A,B",
         help="add quantiles, such as 0.1,0.9, for regression",
     )
+    add_submission(parser)
     add_reading(parser)
 
 
@@ -211,6 +218,7 @@ def _combine(parser: ArgumentParser) -> None:
     add("--out", metavar="FILE", help=TABLE_OUT)
     add_roles(parser, for_learning=True)
     add_combining(parser)
+    add_submission(parser)
     add_reading(parser)
     parser.set_defaults(drop=[])
 

@@ -3,6 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
+import polars as pl
+
 from ..runtime.blend import probabilities
 from ..runtime.messages import on_command_line
 from ..runtime.predictor import Predictor
@@ -13,10 +15,11 @@ from .far_dates import FarDates
 from .files import check_outputs, named_columns, open_model, read_options
 from .new_rows import NewRows, id_like, problems
 from .results import class_columns, prediction_table
+from .submission import sample_for
 
 
 def run(args: Namespace) -> None:
-    check_outputs([args.model, args.table], table=args.out)
+    check_outputs([args.model, args.table, args.submission], table=args.out)
     model = open_model(args)
     if (args.interval or args.quantile) and model.intervals is None:
         option = "--interval" if args.interval else "--quantile"
@@ -25,15 +28,20 @@ def run(args: Namespace) -> None:
     rows = NewRows(args.table, read_options(args), model.schema, trained_on)
     id_column = rows.find(trained_on.id or id_like(model.schema))
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
-    batches, far_dates = rows.read({}, keep), FarDates(model)
+    sample = sample_for(model, args, rows.source.names, id_column)
+    batches, far_dates = rows.read({}, sample.id_columns if sample else keep), FarDates(model)
     tables = (
         prediction_table(
             batch.kept.get_columns(), _predicted(model, far_dates.counted(batch.frame), args)
         )
         for batch in batches
     )
-    height = write_table(tables, args.out, print_json=args.json)
-    notes = [*batches.notes, *far_dates.notes]
+    if sample:
+        filled = sample.filled(pl.concat(tables), rows.source.file)
+        height = write_table(filled, args.out, print_json=args.json, verbatim=sample.copied)
+    else:
+        height = write_table(tables, args.out, print_json=args.json)
+    notes = [*batches.notes, *far_dates.notes, *(sample.notes if sample else ())]
     tell(notes)
     if args.out and args.json:
         notes = list(map(on_command_line, notes))

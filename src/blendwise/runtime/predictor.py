@@ -72,13 +72,6 @@ class Predictor(Displayed):
     metadata: Metadata
 
     @property
-    def notes(self) -> dict[str, Any]:
-        notes = {
-            name: vars(v) for name in ("file", "importance") if (v := getattr(self.metadata, name))
-        }
-        return notes | {"table": notes["file"]}
-
-    @property
     def schema_(self) -> Schema:
         return self.schema
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from .file import load
 from .predictor import Predictor
 
@@ -19,7 +21,7 @@ class PythonFunction:
     def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> Any:
         import pandas
 
-        asked = {name: value for name, value in (params or {}).items() if value}
+        asked = {name: value for name, value in (params or {}).items() if np.any(value)}
         options = {"proba" if name == "probabilities" else name: asked[name] for name in asked}
         columns = self.predictor.predict_columns(model_input, **options)
         return pandas.DataFrame(columns) if asked else columns["prediction"]
