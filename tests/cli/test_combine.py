@@ -110,6 +110,19 @@ def test_one_member_is_said_to_be_rescaled_and_its_key_is_kept(run, customers):
     np.testing.assert_allclose(ended.table["prediction"].cast(float), scaled["spend"][120:])
 
 
+def test_estimated_grades_become_classes_for_a_metric_of_classes(run):
+    rng = np.random.default_rng(3)
+    grades = rng.integers(1, 5, 200)
+    pl.DataFrame({"grade": grades}).write_csv("truth.csv")
+    np.save("a.npy", grades + rng.normal(0, 0.4, 200))
+    pl.DataFrame({"grade": grades + rng.normal(0, 0.4, 200)}).write_csv("b.csv")
+    command = "combine a.npy b.csv --truth truth.csv --target grade --json"
+    assert run(command).json["task"] == "regression"
+    results = run(f"{command} --metric qwk").json
+    assert results["classes"] == [1, 2, 3, 4]
+    assert min(entry["score"] for entry in results["leaderboard"]) > 0.8
+
+
 def test_margins_are_calibrated_as_in_python(run, customers):
     rng, churned = np.random.default_rng(2), (customers["churned"] == "yes").to_numpy()
     margins = {name: 2 * churned - 1 + rng.normal(size=160) for name in "ab"}

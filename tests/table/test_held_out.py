@@ -30,6 +30,7 @@ def truth(save):
         "p\n0.1\n0.8\n0.3\n",
         "id,y,pred\n03,0,0.3\n01,0,0.1\n02,1,0.8\n",
         "id,y_true,Fold ID,x,pred\n01,0,1,5,0.1\n02,1,2,5,0.8\n03,0,1,6,0.3\n",
+        "id,pred,remark\n01,0.1,checked\n02,0.8,\n03,0.3,late\n",
         "id,y_no,y_yes\n01,0.9,0.1\n02,0.2,0.8\n03,0.7,0.3\n",
     ],
 )

@@ -112,6 +112,12 @@ def test_spaces_inside_tab_separated_cells_separate_nothing(save):
     assert read_table(save(content)).frame.row(0) == ("Ann Lee", 1234)
 
 
+def test_an_absent_column_names_the_sheet_that_was_read(save_workbook):
+    path = save_workbook(Old=[["a"], [1], [2]], New=[["b"], [1], [2]])
+    with pytest.raises(ValueError, match=r'Read sheet "Old", not "New"\. See sheet='):
+        open_source(path, ReadOptions()).find("b")
+
+
 def test_a_table_is_no_codebook_of_a_summary_by_its_values(save_workbook):
     towns = ["Rome", "Oslo", "Pune"]
     data = [["town", "n"], *([towns[n % 3], n] for n in range(120))]

@@ -87,6 +87,11 @@ def test_columns_named_by_numbered_classes(fill):
     assert fill("id,p_1\na,0\nb,0\n", two(1, 2), [1, 2])[0] == "id,p_1\na,0.9\nb,0.25\n"
 
 
+def test_labels_beside_a_column_for_each_class(fill):
+    filled, _ = fill("id,label,no,yes\na,yes,0,0\nb,no,0,0\n", two("no", "yes"), ["no", "yes"])
+    assert filled == "id,label,no,yes\na,no,0.9,0.1\nb,yes,0.25,0.75\n"
+
+
 def test_labels_of_many_classes_and_lists_of_the_likeliest(fill):
     assert fill("id,y\na,w\nb,w\n", THREE, ["w", "x", "z"])[0] == "id,y\na,x\nb,z\n"
     assert fill("id,y\na,w x\nb,w x\n", THREE, ["w", "x", "z"])[0] == "id,y\na,x w\nb,z w\n"
@@ -111,6 +116,7 @@ def test_rows_match_by_two_columns_by_another_name_or_by_position(fill):
         ("id,y\na,0\nb,0\nb,0\n", 'sample.csv has 1 duplicate ID, such as "b"'),
         ("key,y\na,0\nb,0\nc,0\n", "has 3 rows, but test.csv has 2"),
         ("id,y,other\na,0,0\nb,0,0\n", '"other" .* is neither an ID nor'),
+        ("id,other,y\na,0,0\nb,1,0\nc,1,0\n", '"other" .* is neither an ID nor'),
         ("id\na\nb\n", "no column for the predictions"),
     ],
 )

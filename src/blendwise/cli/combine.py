@@ -22,6 +22,7 @@ from ..table.prediction_files.file import has_class_columns
 from ..table.prediction_files.held_out import HeldOutFiles, pair_files
 from ..table.prediction_files.joining import Rows
 from ..table.prediction_files.submission import Predicted, Submission
+from ..task.scoring import kind_for
 from .combining import combining
 from .console import aside, show, tell
 from .files import check_outputs, read_options
@@ -93,8 +94,10 @@ def _target(truth: Columns, args: Namespace) -> Target:
     """A few whole numbers may be classes or a quantity, and the predictions show which."""
     table, name = truth.table, truth.table.find(args.target)
     rows = labelled_rows(table.frame, [], TrainingFile(name), table.file)
-    target = read_target(table, name, rows.y, rows.positions, args.task)
-    if args.task or target.task.kind != "multiclass" or rows.y.dtype.kind not in "if":
+    metric = args.metric if kind_for(args.metric) == "classification" else None
+    target = read_target(table, name, rows.y, rows.positions, args.task, metric)
+    is_settled = args.task or metric or args.cost
+    if is_settled or target.task.kind != "multiclass" or rows.y.dtype.kind not in "if":
         return target
     options = _without_layout(read_options(args))
     if has_class_columns(Path(args.files[0]), target.classes or [], name, options):
@@ -121,6 +124,7 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
         args.id,
         positive=positive,
         roles=roles,
+        has_grades=target.task.has_grades,
     )
     options = read_options(args)
     try:
@@ -133,7 +137,8 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
 
 
 def _sample(args: Namespace, truth: Columns, target: Target, test_rows: Rows) -> Submission:
-    positive = target.positive(args.positive) if len(target.classes or ()) == 2 else 1
+    """A lone probability is that of the same class as in the members' files."""
+    positive = target.code(args.positive) if target.classes and args.positive else 1
     predicted = Predicted(truth.metadata.target, target.classes, positive, args.metric)
     own_id = test_rows.id_names[0] if len(test_rows.ids) == 1 else None
     return Submission(args.submission, predicted, test_rows.id_names, own_id, args.submit)

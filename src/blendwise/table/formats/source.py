@@ -23,7 +23,7 @@ class Source:
 
     `batches(names)` yields frames with at least those columns and `PLACE`, and may add to `notes`.
     Cells are text unless the file itself types them. `unit` is what `PLACE` counts, and `unnamed`
-    are the columns whose header is blank.
+    are the columns whose header is blank. `sheet_choice` says which of several sheets was read.
     """
 
     file: str
@@ -35,6 +35,7 @@ class Source:
     separator: str | None = None
     encoding: str | None = None
     unnamed: list[str] = field(default_factory=list)
+    sheet_choice: str = ""
 
     def read(self) -> pl.DataFrame:
         """All the cells at once."""
@@ -45,15 +46,19 @@ class Source:
 
     def find(self, name: str) -> str:
         """The column that a user means by `name`."""
-        return find_column(name, self.names, self.file, self.encoding_hint)
+        return find_column(name, self.names, self.file, self.hint)
 
     def match(self, names: Iterable[str]) -> dict[str, str]:
         """The file's own spelling of each of these columns that it has."""
         return match_columns(names, self.names, self.file)
 
     @property
+    def hint(self) -> str:
+        """The end of an error about an absent column, which the sheet or encoding could explain."""
+        return message(t" {self.sheet_choice}") if self.sheet_choice else self.encoding_hint
+
+    @property
     def encoding_hint(self) -> str:
-        """The end of an error about an absent column, which a wrong encoding could explain."""
         if self.encoding is None or is_unicode(self.encoding):
             return ""
         return message(t" It was read as {self.encoding}. If its names look wrong, use {ENCODING}.")

@@ -39,7 +39,9 @@ _FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
 
 def open_workbook(content: Content, options: ReadOptions, notes: list[str]) -> Source:
     file = str(content)
-    top, rows = _sheet_rows(content, options.sheet, notes)
+    choice: list[str] = []
+    top, rows = _sheet_rows(content, options.sheet, choice)
+    notes += choice
     limits.check_columns(max(map(len, rows), default=0), file)
     skipped = max(0, (options.header_row or 1) - top)
     sample = [
@@ -60,7 +62,15 @@ def open_workbook(content: Content, options: ReadOptions, notes: list[str]) -> S
             notes.append(f"Skipped {counted(frame.height - int(filled.sum()), 'empty row')}.")
         yield from Body(header, file, "row", notes).data_rows(iter([frame.filter(filled)]))
 
-    return Source(file, options, header.names, batches, notes, unnamed=header.unnamed)
+    return Source(
+        file,
+        options,
+        header.names,
+        batches,
+        notes,
+        unnamed=header.unnamed,
+        sheet_choice=choice[0] if choice else "",
+    )
 
 
 def _value(cell: Any) -> Any:
@@ -90,9 +100,7 @@ def _sheet_rows(
     except PasswordError:
         raise ValueError(f"{file} has a password. Save a copy without one.") from None
     except CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
-        raise ValueError(
-            f"{file} is a damaged workbook, or an archive that must be unpacked first."
-        ) from None
+        raise ValueError(f"{file} is a damaged workbook, or another kind of document.") from None
 
 
 def _named_sheet(book: CalamineWorkbook, wanted: str, file: str) -> CalamineSheet:

@@ -51,15 +51,16 @@ class PredictionFile:
 class Reader:
     """Reads the prediction files that go with one truth table, whose `key` columns name its rows.
 
-    `positive` is the position of the class that an unnamed column is the probability of. `known`
-    are the truth's columns that are no predictions: those with a role, and then those that a file
-    has held beside its predictions.
+    `positive` is the position of the class that an unnamed column is the probability of. With
+    `has_grades`, such a column estimates the class itself. `known` are the truth's columns that are
+    no predictions: those with a role, and then those that a file has held beside its predictions.
     """
 
     truth: Table
     target: str
     classes: Sequence[Any] | None
     positive: int
+    has_grades: bool
     key: list[str]
     options: ReadOptions
     known: set[str]
@@ -86,6 +87,9 @@ class Reader:
         table, rows, names = self._read_table(path)
         positions = self._truth_rows.positions(rows, self.labelled)
         chosen = self._held_out_columns(table, names, positions)
+        # Text beside the numbers is a remark, unless it could be the ID that the rows lack.
+        remarks = [name for name in chosen if _is_remark(table.frame[name], bool(rows.ids))]
+        chosen = [name for name in chosen if name not in remarks] or chosen
         return self._predictions(table, rows, names, chosen), positions
 
     def read_test(self, path: Path, held_out_columns: Sequence[str]) -> PredictionFile:
@@ -116,7 +120,7 @@ class Reader:
         row_name = next(iter(found.values()), None)
         if len(self.key) == 1 and not ids and not row_name:
             fault = f"The ID column {quoted(self.key[0])} is missing from {path}."
-            raise ValueError(message(t"{fault}{source.encoding_hint}"))
+            raise ValueError(message(t"{fault} It has: {listed(source.names)}.{source.hint}"))
         ids = ids if len(ids) == len(self.key) else []
         # Copies of the truth's dates are no predictions, and need not be read in the right order.
         dates = [column.name for column in self.truth.frame if column.dtype == pl.Datetime]
@@ -210,7 +214,7 @@ class Reader:
         columns, n_classes = _load_array(path).T, len(self.classes or ())
         if len(columns) == n_classes:
             return {"": dict(enumerate(columns))}
-        if n_classes > 2:
+        if n_classes > 2 and not (self.has_grades and len(columns) == 1):
             raise ValueError(
                 f"{path} has {counted(len(columns), 'column')} for {n_classes} classes."
             )
@@ -232,7 +236,7 @@ class Reader:
                 f"{subject} has a missing or infinite prediction in "
                 f"{counted(int(gaps.sum()), 'row')}, first in data row {gaps.argmax() + 1:,}."
             )
-        if self.classes is None:
+        if self.classes is None or (self.has_grades and list(columns) == [None]):
             return columns[None]
         if len(self.classes) == 2 and len(columns) == 1:
             ((position, scores),) = columns.items()
@@ -301,6 +305,11 @@ def _group_columns(
 
 def is_bookkeeping(name: str) -> bool:
     return bool(_BOOKKEEPING.fullmatch(name_key(name)))
+
+
+def _is_remark(values: pl.Series, has_ids: bool) -> bool:
+    is_text = values.dtype == pl.String and values.count() > 0
+    return is_text and (has_ids or values.n_unique() < len(values))
 
 
 def _are_close(values: pl.Series, original: pl.Series) -> bool:

@@ -29,7 +29,8 @@ class HeldOutFiles:
 
     `classes` are the sorted labels, or None for regression. A lone column that names no class is
     the probability of `positive`, by default the second of two classes. `roles` are further columns
-    of the truth that are no predictions, such as the weights.
+    of the truth that are no predictions, such as the weights. With `has_grades`, the classes are
+    numbers, and a member may give one column of estimates.
 
     `rows` are the ascending positions in the truth that the predictions are for. `predictions` has
     for each member (n,) numbers, or (n, K) in the order of the classes.
@@ -46,6 +47,7 @@ class HeldOutFiles:
         positive: Any = None,
         options: ReadOptions | None = None,
         roles: Iterable[str] = (),
+        has_grades: bool = False,
     ) -> None:
         files, target = list(map(Path, paths)), truth.find(target)
         options = options or ReadOptions()
@@ -54,7 +56,9 @@ class HeldOutFiles:
         others = [path for path in files if not _is_copy(path, Path(truth.file))]
         key = [truth.find(id_column)] if id_column else _shared_key(others, truth, target, options)
         positive_index = 1 if classes is None or positive is None else classes.index(positive)
-        self._reader = Reader(truth, target, classes, positive_index, key, options, set(roles))
+        self._reader = Reader(
+            truth, target, classes, positive_index, has_grades, key, options, set(roles)
+        )
         self._reader.notes.append(f"Rows are joined by {examples(key, 10) or 'position'}.")
         read = {path: self._reader.read_held_out(path) for path in dict.fromkeys(others + files)}
 

@@ -66,7 +66,7 @@ class Submission:
 
         names = [name for name in self._source.names if not self._is_padding(name)]
         shared = match_columns(names, available, "the rows to predict")
-        self._filled = self._class_columns(names) or self._lone_column(names, shared)
+        self._filled = self._columns_to_fill(names, shared)
         self.copied = [name for name in names if name not in self._filled]
         self._names = names
         self._check_copied(shared)
@@ -90,6 +90,14 @@ class Submission:
         text = stripped(as_text(self._cells[name].alias("").unique(maintain_order=True)))
         return text.filter(text != "")
 
+    def _columns_to_fill(self, names: list[str], shared: dict[str, str]) -> dict[str, int | None]:
+        """Each with the position of the class that it is named for, if any."""
+        by_class = self._class_columns(names)
+        if not by_class:
+            return {self._lone_column(names, shared): None}
+        of_labels = [self._predicted.target or "", "prediction", "label"]
+        return dict.fromkeys(self._source.match(of_labels).values()) | by_class
+
     def _class_columns(self, names: list[str]) -> dict[str, int | None]:
         """The columns that are named for a class, with its position. Of two, one is enough."""
         named = {name: self._class_names.of_column(name) for name in names}
@@ -102,18 +110,18 @@ class Submission:
         is_target = match_columns([self._predicted.target or ""], names, self._file)
         return {} if absent and (is_target or len(self._classes) > 2) else named
 
-    def _lone_column(self, names: list[str], shared: dict[str, str]) -> dict[str, int | None]:
+    def _lone_column(self, names: list[str], shared: dict[str, str]) -> str:
         """The one named like the target, or else the last that the rows lack and is no ID."""
         target = self._predicted.target
         if target and (found := self._source.match([target])):
-            return {found[target]: None}
+            return found[target]
         new = [name for name in names if name not in shared]
         if not new:
             raise ValueError(
                 f"{self._file} has no column for the predictions: the rows to predict have all of "
                 f"{examples(names, 10)}."
             )
-        return {max(reversed(new), key=lambda name: not self._is_id(name)): None}
+        return max(reversed(new), key=lambda name: not self._is_id(name))
 
     def _is_id(self, name: str) -> bool:
         values = self._placeholders(name)
@@ -127,8 +135,8 @@ class Submission:
             if name in shared or self._is_id(name):
                 continue
             values = self._placeholders(name)
-            varies = len(values) > 1 and not values.str.contains(_FRACTION).any()
-            if not varies or self._names.index(name) > first_filled:
+            is_number = values.is_in(["0", "1"]).all() or values.str.contains(_FRACTION).any()
+            if len(values) < 2 or is_number or self._names.index(name) > first_filled:
                 predicts = (
                     f"the classes {listed(self._classes, 10)}" if self._classes else "one quantity"
                 )
@@ -173,7 +181,7 @@ class Submission:
         if position is not None:
             return self._probabilities(predictions, position)
         shown = self._placeholders(name).head(_PLACEHOLDERS_READ).to_list()
-        if not self._wants_probabilities(name, shown):
+        if len(self._filled) > 1 or not self._wants_probabilities(name, shown):
             return self._labels(name, shown, predictions)
         if len(self._classes) > 2:
             raise ValueError(

@@ -206,5 +206,5 @@ def _headers(needed: Collection[str], source: Source) -> dict[str, str]:
         which = "Column {} is" if len(absent) == 1 else "Columns {} are"
         fault = f"{which.format(examples(absent, 10))} missing from {source.file}."
         needs = listed(needed, 50)
-        raise ValueError(message(t"{fault} The model needs: {needs}.{source.encoding_hint}"))
+        raise ValueError(message(t"{fault} The model needs: {needs}.{source.hint}"))
     return headers
