@@ -128,7 +128,8 @@ def test_boosters_stop_early_and_give_the_users_labels(booster, refit, multiclas
     model = BlendClassifier([("b", booster)], cv=2, refit=refit).fit(
         X, y, sample_weight=np.arange(240) % 2 + 1
     )
-    assert set(model.predict(X)) == set(model.named_estimators_.b.predict(X)) == {"A", "D", "H"}
+    alone = model.named_estimators_.b.predict(X).ravel()
+    assert set(model.predict(X)) == set(alone) == {"A", "D", "H"}
     assert model.leaderboard_["b"].score < 1.05
     assert model.score(X, y) > 0.7
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier, StackingClassifier
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier, StackingRegressor
+from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from spies import CALLS, Spy, numbered, splits_seen
 
 from blendwise import BlendClassifier, BlendRegressor
 
@@ -58,6 +59,40 @@ def test_stacking_equals_scikit_learns(table, method, passthrough, request):
     np.testing.assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-9)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-6)
+
+
+def test_none_stands_for_scikit_learns_defaults(multiclass, regression):
+    ours = BlendClassifier(pairs(), None, cv=None).fit(*multiclass)
+    theirs = StackingClassifier(pairs()).fit(*multiclass)
+    np.testing.assert_allclose(
+        ours.predict_proba(multiclass[0]), theirs.predict_proba(multiclass[0])
+    )
+    assert ours.stack_method_ == theirs.stack_method_
+    assert ours.named_estimators.keys() == theirs.named_estimators.keys()
+
+    members = [("ridge", Ridge()), ("tree", DecisionTreeRegressor(random_state=0))]
+    ours = BlendRegressor(members, None, cv=None).fit(*regression)
+    theirs = StackingRegressor(members).fit(*regression)
+    np.testing.assert_allclose(ours.predict(regression[0]), theirs.predict(regression[0]))
+
+
+def test_cv_none_keeps_groups_whole(binary):
+    groups = np.arange(240) % 20
+    model = BlendClassifier([Spy()], cv=None)
+    CALLS.clear()
+    model.fit(numbered(binary[0]), binary[1], groups=groups)
+    assert len(splits_seen()) == 5
+    assert not any(set(groups[train]) & set(groups[rows]) for train, rows in splits_seen())
+
+
+def test_keywords_of_predict_reach_the_combiner(regression):
+    X, y = regression
+    model = BlendRegressor([Ridge()], BayesianRidge(), cv=2).fit(X, y)
+    mean, deviation = model.predict(X, return_std=True)
+    np.testing.assert_allclose(mean, model.predict(X))
+    assert deviation.mean() == pytest.approx(np.std(y - mean), rel=0.2)
+    with pytest.raises(TypeError, match="return_std on to an estimator as final_estimator"):
+        BlendRegressor([Ridge()], cv=2).fit(X, y).predict(X, return_std=True)
 
 
 def test_grid_search_tunes_a_member_and_leaves_the_original(binary):

@@ -1,96 +1,34 @@
-"""Array forms against the estimators that they came from."""
-
-import functools
-import warnings
+"""Which members get an array form. test_exact_forms.py holds the forms to their estimators."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn import ensemble, linear_model, neighbors, neural_network, preprocessing, svm, tree
+from sklearn import ensemble, linear_model, neighbors, preprocessing, svm
 from sklearn.base import clone
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
 from blendwise import BlendClassifier, BlendRegressor
 from blendwise.members.convert.to_arrays import form_of
-from blendwise.runtime import batch_traversal as sieve
-from blendwise.runtime import kernels
+from blendwise.runtime import batch_traversal, kernels, traversal
 from blendwise.runtime import neighbors as searches
-from blendwise.runtime import traversal as walk
-from blendwise.runtime.foreign import call
 
-TAKES_GAPS = {
+KERNEL_USERS = {
     "forest": ensemble.RandomForestClassifier(8),
-    "forest_r": ensemble.RandomForestRegressor(8),
-    "extra": ensemble.ExtraTreesClassifier(8),
-    "tree": tree.DecisionTreeClassifier(),
-    "tree_r": tree.DecisionTreeRegressor(),
-    "hist": ensemble.HistGradientBoostingClassifier(max_iter=8),
-    "hist_r": ensemble.HistGradientBoostingRegressor(max_iter=8),
     "lightgbm": LGBMClassifier(n_estimators=8, verbose=-1, n_jobs=1),
-    "lightgbm_r": LGBMRegressor(n_estimators=8, verbose=-1, n_jobs=1),
     "xgboost": XGBClassifier(n_estimators=8, n_jobs=1),
-    "xgboost_r": XGBRegressor(n_estimators=8, n_jobs=1),
-    "imputed": make_pipeline(
-        SimpleImputer(add_indicator=True),
-        preprocessing.RobustScaler(),
-        linear_model.LogisticRegression(),
-    ),
-}
-OTHERS = {
-    "boosting": ensemble.GradientBoostingClassifier(n_estimators=8),
-    "boosting_r": ensemble.GradientBoostingRegressor(n_estimators=8),
-    "ridge_r": make_pipeline(preprocessing.MinMaxScaler(clip=True), linear_model.Ridge()),
-    "linear_svc": svm.LinearSVC(),
-    "svc": make_pipeline(preprocessing.StandardScaler(), svm.SVC()),
-    "svc_poly": svm.SVC(kernel="poly", coef0=1.0, decision_function_shape="ovo"),
-    "svc_calibrated": CalibratedClassifierCV(svm.SVC(), ensemble=False),
-    "svm_r": svm.SVR(kernel="linear"),
     "knn": neighbors.KNeighborsClassifier(),
     "knn_brute": neighbors.KNeighborsClassifier(algorithm="brute", weights="distance"),
-    "knn_r": neighbors.KNeighborsRegressor(7, p=1),
-    "mlp": neural_network.MLPClassifier((9, 5), max_iter=20),
-    "mlp_r": neural_network.MLPRegressor(hidden_layer_sizes=(9,), activation="tanh", max_iter=20),
 }
-if "probability" in svm.SVC().get_params():
-    OTHERS["svc_platt"] = svm.SVC(probability=True)
-MODELS = TAKES_GAPS | OTHERS
 
 
-@functools.cache
-def fitted(name, classes, gaps):
-    """Whole numbers make many ties, and halves between them lie exactly on thresholds."""
-    rng = np.random.default_rng(0)
-    X = rng.integers(-3, 4, (200, 4)).astype(float)
-    y = X[:, 0] * X[:, 1] / 3 + X[:, 2] + rng.normal(size=200)
-    y = y if name.endswith("_r") else np.argsort(np.argsort(y)) * classes // 200
-    X[rng.random(X.shape) < 0.1 * gaps] = np.nan
-    with warnings.catch_warnings(action="ignore"):
-        model = clone(MODELS[name]).fit(X, y)
-    method = next(m for m in ("predict_proba", "decision_function", "predict") if hasattr(model, m))
-    return model, method, form_of(model, method)
+def served(member, X, y, **settings):
+    return BlendRegressor([("m", member)], "mean", **{"cv": 0.3} | settings).fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-@pytest.mark.parametrize("name", MODELS)
-@given(data=st.data(), classes=st.sampled_from([2, 3]), gaps=st.booleans())
-def test_a_form_predicts_as_its_estimator(name, data, classes, gaps):
-    model, method, form = fitted(name, classes, gaps and name in TAKES_GAPS)
-    values = [*np.arange(-4, 4.5, 0.5), *[np.nan] * 3 * (name in TAKES_GAPS)]
-    values += [np.inf, -np.inf] * name.startswith(("lightgbm", "hist"))
-    cells = st.sampled_from(values) | st.floats(-5, 5).map(lambda x: round(x, 6))
-    X = np.array(
-        data.draw(st.lists(st.lists(cells, min_size=4, max_size=4), min_size=1, max_size=9))
-    )
-    X = X.round() if name == "knn_brute" else X
-    assert form.width(4) == form(X).shape[1]
-    np.testing.assert_allclose(form(X), call(model, method, X), atol=1e-6, rtol=1e-6)
-    np.testing.assert_allclose(form(X[-1:]), form(X)[-1:], atol=1e-12, rtol=1e-12)
+def assert_gives_the_members_answer(model, new):
+    np.testing.assert_allclose(model.predict(new), model.estimators_[0].predict(new), atol=1e-4)
 
 
 def categorical():
@@ -111,7 +49,7 @@ def categorical():
 )
 @pytest.mark.parametrize("compiled", [False, True])
 def test_categorical_splits_and_unseen_categories(booster, compiled, monkeypatch):
-    monkeypatch.setattr(walk.BY_ROW, "compiled", None)
+    monkeypatch.setattr(traversal.BY_ROW, "compiled", None)
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", 0 if compiled else np.inf)
     X, y = categorical()
     model = BlendRegressor([("b", booster)], "mean", cv=0.3).fit(X, y)
@@ -120,15 +58,19 @@ def test_categorical_splits_and_unseen_categories(booster, compiled, monkeypatch
     assert model.predict({"a": "new", "b": 1.0}) == model.predict({"a": None, "b": 1.0})
 
 
-@pytest.mark.parametrize("name", ["forest", "lightgbm", "xgboost_r", "knn", "knn_brute"])
+@pytest.mark.parametrize("name", KERNEL_USERS)
 def test_compiled_and_plain_kernels_give_the_same_bits(name, monkeypatch):
-    form = fitted(name, 3, name in TAKES_GAPS)[2]
-    X = np.random.default_rng(1).integers(-8, 8, (300 if "knn" in name else 15_000, 4)) / 2
-    X[::7, 1] = np.nan if name in TAKES_GAPS else 0
+    """Whole numbers make many ties, and halves between them lie exactly on thresholds."""
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-3, 4, (200, 4)).astype(float)
+    model = clone(KERNEL_USERS[name]).fit(rows, (rows.sum(axis=1) % 3).astype(int))
+    form = form_of(model, "predict_proba")
+    X = rng.integers(-8, 8, (300 if "knn" in name else 15_000, 4)) / 2
+    X[::7, 1] = 0 if "knn" in name else np.nan
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", 0)
     quick = form(X)
     monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
-    for kernel in (walk.BY_ROW, sieve.BY_NODE, searches.SEARCH):
+    for kernel in (traversal.BY_ROW, batch_traversal.BY_NODE, searches.SEARCH):
         monkeypatch.setattr(kernel, "compiled", None)
     np.testing.assert_array_equal(form(X), quick)
 
@@ -149,3 +91,71 @@ def test_a_gap_is_refused_where_the_estimator_refuses_it(binary):
     model = BlendClassifier([neighbors.KNeighborsClassifier()]).fit(*binary)
     with pytest.raises(ValueError, match="NaN or infinity, which KNeighborsClassifier"):
         model.predict(np.full((1, 6), np.nan))
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        ensemble.RandomForestRegressor(3),
+        ensemble.GradientBoostingRegressor(n_estimators=500, n_iter_no_change=1, learning_rate=1),
+        ensemble.HistGradientBoostingRegressor(max_iter=3),
+        LGBMRegressor(n_estimators=3, colsample_bytree=0.8, reg_lambda=1),
+        XGBRegressor(n_estimators=3, subsample=0.8),
+        make_pipeline(preprocessing.StandardScaler(), XGBRegressor(n_estimators=3)),
+        make_pipeline(preprocessing.StandardScaler(), svm.SVR()),
+        neighbors.KNeighborsRegressor(),
+        neighbors.KNeighborsRegressor(algorithm="brute"),
+        linear_model.RidgeCV(),
+    ],
+    ids=lambda member: type(member).__name__,
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_common_settings_keep_their_array_form(member, dtype, regression):
+    X = regression[0].astype(dtype)
+    model = served(member, X, regression[1])
+    assert not model.predictor_.foreign
+    assert_gives_the_members_answer(model, X)
+
+
+class Ridge(linear_model.Ridge):
+    """A subclass that differs only far from the training rows."""
+
+    def predict(self, X):
+        return super().predict(np.clip(X, -5, 5))
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        Ridge(),
+        LGBMRegressor(n_estimators=3, a_later_releases_option=1),
+        LGBMRegressor(n_estimators=3, zero_as_missing=True),
+        XGBRegressor(n_estimators=3, missing=-1),
+        ensemble.GradientBoostingRegressor(n_estimators=3, init=linear_model.Ridge()),
+        make_pipeline(preprocessing.FunctionTransformer(np.abs), linear_model.Ridge()),
+    ],
+    ids=lambda member: type(member).__name__,
+)
+def test_what_is_not_listed_keeps_its_own_predict(member, regression):
+    model = served(member, *regression)
+    assert model.predictor_.foreign
+    assert_gives_the_members_answer(model, 40 * regression[0] - 20)
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float])
+def test_ties_between_neighbours_are_the_estimators_to_settle(dtype, regression):
+    flags = np.random.default_rng(0).integers(2, size=(300, 20)).astype(dtype)
+    model = served(neighbors.KNeighborsRegressor(), flags[:240], regression[1])
+    assert_gives_the_members_answer(model, flags[240:])
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_fitted_member_keeps_a_level_that_the_blend_did_not_see(declared):
+    X, y = categorical()
+    member = LGBMRegressor(n_estimators=20, min_data_per_group=5, verbose=-1).fit(X, y)
+    seen = X[X.a != "z"]
+    seen = seen if declared else seen.assign(a=seen.a.cat.remove_unused_categories())
+    model = served(member, seen, y[seen.index], cv="prefit")
+    assert model.predictor_.foreign != declared
+    assert_gives_the_members_answer(model, X)
+    np.testing.assert_allclose(model.predict(X.to_dict("records")), model.predict(X))

@@ -1,5 +1,7 @@
 """Pipelines that prepare a mixed table, as arrays and as scikit-learn runs them."""
 
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +14,13 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
 from xgboost import XGBRegressor
 
 from blendwise import BlendRegressor, load
@@ -79,7 +87,7 @@ def fitted(pipeline, X, y):
 def test_a_pipeline_keeps_its_own_way_with_gaps_and_unseen_categories(name, tmp_path):
     model = fitted(PIPELINES[name], *table(300, 0))
     model.save(tmp_path / "m.blend")
-    new = table(200, 1, ("Oslo", "Rome", "Pune"), rooms=6)[0]
+    new = table(200, 1, ("Oslo", "Rome", "oslo", "Pune "), rooms=6)[0]
     new.loc[::5, "plan"] = np.nan
     expected = model.estimators_[0].predict(new)
     np.testing.assert_allclose(model.predict(new), expected, atol=1e-9)
@@ -116,3 +124,25 @@ def test_other_pipelines_keep_their_own_predict(pipeline):
     model = fitted(pipeline, X, y)
     assert model.predictor_.foreign
     np.testing.assert_allclose(model.predict(X), model.estimators_[0].predict(X))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_member_without_a_form_gets_its_types_back_from_dicts(frame):
+    seen = []
+
+    def noted(rows):
+        seen.append(list(rows.dtypes))
+        return rows[["count"]]
+
+    X = frame(
+        {
+            "count": np.arange(40),
+            "zip": np.arange(40) % 3 + 1000,
+            "size": np.arange(40, dtype=np.float32) / 7,
+            "wait": np.arange(40).astype("timedelta64[us]") * 10**6,
+        }
+    )
+    member = make_pipeline(FunctionTransformer(noted), Ridge())
+    model = BlendRegressor([member], columns={"zip": "category"}).fit(X, np.arange(40) % 7)
+    model.predict({"count": "3", "zip": "1002", "size": 0.5, "wait": timedelta(seconds=2)})
+    assert seen[-1] == list(X.dtypes)

@@ -79,7 +79,8 @@ def test_a_new_process_predicts_with_numpy_alone(multiclass, tmp_path):
     model = BlendClassifier(
         [RandomForestClassifier(20), SVC(), KNeighborsClassifier()], "logistic"
     ).fit(X, y)
-    model.save(tmp_path / "a.blend")
+    with pytest.warns(UserWarning, match="holds training rows"):
+        model.save(tmp_path / "a.blend")
     (tmp_path / "a.blend").rename(tmp_path / "moved.blend")
     np.save(tmp_path / "X.npy", X[:5])
     script = """
@@ -115,6 +116,9 @@ def test_a_member_without_an_array_form_must_be_trusted(binary, tmp_path):
         model.save(tmp_path / "m.blend")
     with pytest.raises(UntrustedModelError, match="GaussianNB") as refusal:
         load(tmp_path / "m.blend")
+    for wrong in (["some.other.Type"], [Ridge], refusal.value.types[1:], False):
+        with pytest.raises(UntrustedModelError, match="trusted="):
+            load(tmp_path / "m.blend", wrong)
     for trusted in (refusal.value.types, [GaussianNB], True):
         loaded = load(tmp_path / "m.blend", trusted)
         np.testing.assert_array_equal(

@@ -4,18 +4,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from ..runtime.arrays import Array, floats, indices
 from ..runtime.features import Indicators
-from ..runtime.foreign import Foreign
+from ..runtime.foreign import Foreign, classes_of, copy_of
 from ..runtime.messages import warn
 from ..runtime.steps import Affine, Apply, Clip, Linear, Quantiles, Step, chain
 from ..task.target import Task
 from .combiners import capped
-from .inspection import classifies, needs_codes, seeded, weight_option
+from .inspection import classifies, fresh, needs_codes, seeded
+from .routing import WEIGHTS, call_fit, takes_weights
 from .sample import Combiner, Recipe, Sample
 
 # The margin of a class that a model never saw: far below any that it gives.
@@ -37,7 +37,7 @@ def as_step(task: Task, model: Any, method: str, known: Array) -> Step:
         return chain(Foreign(model, method, len(known)), task.aligned(known))
     if len(known) > 2:
         return chain(Foreign(model, method, len(known)), task.aligned(known, UNKNOWN_CLASS_MARGIN))
-    if task.kind == "binary":
+    if task.n_classes == 2 and known[-1] == 1:
         return Foreign(model, method, 1)
     sides = Linear(floats([[-0.5, 0.5]]), np.zeros(2))
     return chain(Foreign(model, method, 1), sides, task.aligned(known, UNKNOWN_CLASS_MARGIN))
@@ -76,14 +76,18 @@ def _gives(estimator: Any, task: Task) -> str:
 
 def _fit(sample: Sample, most: int | None, estimator: Any) -> Combiner:
     task, members = sample.task, capped(sample, most)
-    model = clone(estimator, safe=False)
-    option = None if sample.weights is None else weight_option(model)
-    if sample.weights is not None and option is None and sample.rows is None:
+    model = fresh(estimator)
+    if sample.weights is not None and sample.rows is None and not takes_weights(model):
         warn("The combiner takes no sample_weight, so it is fitted without.")
     known, y = np.unique(sample.y, return_inverse=True)
-    if not (classifies(model) and needs_codes(model)):
-        y = task.labels(sample.y) if classifies(model) else sample.y
-    model.fit(sample.inputs(members, True), y, **({option: sample.weights} if option else {}))
+    if not classifies(model):
+        y = sample.y.copy()
+    elif not needs_codes(model):
+        y = task.labels(sample.y)
+    weights = None if sample.weights is None else sample.weights.copy()
+    call_fit(model, copy_of(sample.inputs(members, True)), y, {WEIGHTS: weights})
+    if not needs_codes(model) and (labels := classes_of(model)) is not None:
+        known = task.encode(labels)
     gives = _gives(model, task)
     method = {"": "predict_proba", "margins": "decision_function", "labels": "predict"}[gives]
     step = as_step(task, model, method, known)

@@ -107,7 +107,8 @@ def has_routing(estimator: Any) -> bool:
         if has_fit_parameter(part, WEIGHTS) and not hasattr(part, "set_fit_request"):
             return False
     try:
-        get_routing_for_object(estimator)
+        with config_context(**ROUTING):
+            get_routing_for_object(estimator)
     except NotImplementedError:
         return False
     return True

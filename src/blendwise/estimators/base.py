@@ -3,26 +3,37 @@
 import copy
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import Bunch, Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from ..combine.inspection import fresh, is_pairwise, needs_codes
+from ..combine.routing import has_routing, request_unset
 from ..members.base import Data
 from ..runtime.arrays import Array
 from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
-from ..runtime.rows import column_names, is_frame, take_rows
-from ..training.engine import fit_blend
+from ..runtime.rows import column_names, is_frame, is_sparse, take_rows
+from ..runtime.wording import listed
+from ..training.engine import Outcome, fit_blend
 from ..training.evaluation import evaluate, new_rows
 from ..training.executors import thread_limit
 from ..training.importance import MOST_COLUMNS_FOR_REPORT, ROWS_FOR_REPORT, importance
 from ..training.inputs import FitArguments
-from ..training.member_list import named
+from ..training.member_list import is_preset, named
 from ..training.settings import Settings, is_named
-from .fitted_members import Weighting, member_alone
+from .fitted_members import Weighting, member_alone, method_of
+
+# What scikit-learn's stacking does when its `cv` is None.
+SCIKIT_LEARN_FOLDS = 5
 
 
 def _rows_for_report(data: Data) -> tuple[Any, Array, Array | None] | None:
@@ -34,7 +45,11 @@ def _rows_for_report(data: Data) -> tuple[Any, Array, Array | None] | None:
 
 
 class BaseBlend(TransformerMixin, BaseEstimator):
+    """The parameters, `fit`, and the methods that do not depend on the task."""
+
     _for_classes: bool
+    # With metadata routing, a blend inside another estimator asks for these unless told not to.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
 
     def __init__(
         self,
@@ -49,6 +64,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         scoring: Any = None,
         threshold: float | str = "auto",
         pos_label: Any = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
         max_members: int | None = None,
         columns: Mapping[Any, str] | None = None,
         time_limit: float | None = None,
@@ -68,6 +84,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         self.scoring = scoring
         self.threshold = threshold
         self.pos_label = pos_label
+        self.costs = costs
         self.max_members = max_members
         self.columns = columns
         self.time_limit = time_limit
@@ -87,6 +104,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         time: Any = None,
         X_val: Any = None,
         y_val: Any = None,
+        **metadata: Any,
     ) -> Self:
         """Fit the members and the combiner.
 
@@ -103,25 +121,53 @@ class BaseBlend(TransformerMixin, BaseEstimator):
             Numbers or dates. Splits then run forward only.
         X_val, y_val : optional
             Rows for the combiner to learn from, in place of `cv`.
+        **metadata
+            With scikit-learn's metadata routing, further arguments for members that request them.
         """
-        arguments = FitArguments(X, y, sample_weight, groups, time, X_val, y_val)
-        outcome = fit_blend(self._settings(), arguments)
+        self._check_metadata(metadata, sample_weight=sample_weight, groups=groups)
+        settings = self._settings()
+        if self.cv is None and groups is None and time is None and X_val is None:
+            folds = StratifiedKFold if self._for_classes else KFold
+            settings = replace(settings, cv=folds(SCIKIT_LEARN_FOLDS))
+        elif self.cv is None and X_val is not None:
+            settings = replace(settings, cv="auto")
+        arguments = FitArguments(X, y, sample_weight, groups, time, X_val, y_val, metadata=metadata)
+        self._keep(fit_blend(settings, arguments))
+        return self
+
+    def _check_metadata(self, metadata: dict[str, Any], **usual: Any) -> None:
+        """Refuse an argument that no member has asked for, as scikit-learn's routers do."""
+        if get_config()["enable_metadata_routing"]:
+            given = {name: value for name, value in usual.items() if value is not None}
+            process_routing(self, "fit", **given, **metadata)
+        elif metadata:
+            raise ValueError(
+                f"fit has no argument {listed(metadata)}. Passing it on to members is only "
+                "supported if enable_metadata_routing=True in sklearn.set_config."
+            )
+
+    def _keep(self, outcome: Outcome) -> None:
+        """Set the fitted attributes, and forget those of an earlier fit."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         data, learners = outcome.plan.data, outcome.plan.members
         self.predictor_ = predictor = outcome.predictor
         kept = {
-            n: member_alone(predictor, n, learners[n], fits) for n, fits in outcome.final.items()
+            name: member_alone(predictor, name, learners[name], fits)
+            for name, fits in outcome.final.items()
         }
-        names = [name for name, _ in named(self.estimators)] or learners
+        names = [name for name, member in named(self.estimators) if not is_preset(member)]
+        names = list(learners) if set(names) <= set(learners) else [*names, *learners]
         self.named_estimators_ = Bunch(**{name: kept.get(name, "drop") for name in names})
         self.estimators_ = list(kept.values())
+        self.stack_method_ = [method_of(learners[name], self._for_classes) for name in kept]
         combiner = outcome.combined.combiner.estimator
         self.final_estimator_ = Weighting(predictor) if combiner is None else combiner
         if outcome.combined.weights:
             self.weights_ = outcome.combined.weights
         self.failures_, self.held_out_ = outcome.failures, outcome.held_out
         self.leaderboard_, self.verdict_ = predictor.leaderboard, predictor.verdict
+        self.splits_ = outcome.plan.splitting
         self.schema_, self.n_features_in_ = data.schema, data.schema.width
         if is_frame(data.X) and all(isinstance(name, str) for name in column_names(data.X)):
             self.feature_names_in_ = np.array(data.schema.names, dtype=object)
@@ -130,10 +176,20 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         if len(predictor.classes) == 2:
             self.threshold_ = predictor.decision.cut
         self._report_rows = _rows_for_report(data)
-        return self
 
     def _settings(self) -> Settings:
-        return Settings(for_classes=self._for_classes, **self.get_params(deep=False))
+        """The parameters, with None standing for scikit-learn's default and not for ours."""
+        parameters = self.get_params(deep=False)
+        if self.cv is None:
+            parameters["cv"] = SCIKIT_LEARN_FOLDS
+        if self.final_estimator is None:
+            parameters["final_estimator"] = LogisticRegression() if self._for_classes else RidgeCV()
+        return Settings(for_classes=self._for_classes, **parameters)
+
+    @property
+    def named_estimators(self) -> Bunch:
+        """The listed members by name, as they were given."""
+        return Bunch(**dict(named(self.estimators)))
 
     def _run(self, work: Callable[[Predictor], Any]) -> Any:
         """Call the predictor within the thread budget."""
@@ -152,13 +208,31 @@ class BaseBlend(TransformerMixin, BaseEstimator):
                 str(error).replace("the model is", f"{type(self).__name__} is")
             ) from None
 
-    def predict(self, X: Any) -> Array:
-        """A label or a value for each row."""
-        return self._run(lambda predictor: predictor.predict(self._accepted(X)))
+    def predict(self, X: Any, **predict_params: Any) -> Any:
+        """A label or a value for each row.
+
+        With keywords, such as `return_std`, it is the answer of `final_estimator_.predict` to them.
+        """
+        if not predict_params:
+            return self._run(lambda predictor: predictor.predict(self._accepted(X)))
+        features = self._run(lambda predictor: predictor.transform(self._accepted(X)))
+        if isinstance(self.final_estimator_, Weighting):
+            raise TypeError(
+                f"predict passes {listed(predict_params)} on to an estimator as final_estimator, "
+                f"and this blend has {self.final_estimator!r}."
+            )
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "predict", **predict_params)
+            predict_params = routed["final_estimator_"]["predict"]
+        answer = self.final_estimator_.predict(features, **predict_params)
+        if self._for_classes and needs_codes(self.final_estimator_):
+            return self.classes_.take(np.rint(answer).astype(np.intp), mode="clip")
+        return answer
 
     def transform(self, X: Any) -> Any:
         """The combiner's features: the kept members' outputs, and X too with `passthrough`."""
-        return self._run(lambda predictor: predictor.transform(self._accepted(X)))
+        features = self._run(lambda predictor: predictor.transform(self._accepted(X)))
+        return features.asformat(X.format) if is_sparse(features) and is_sparse(X) else features
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
@@ -225,15 +299,30 @@ class BaseBlend(TransformerMixin, BaseEstimator):
             self.estimators = [(name, params.pop(name, member)) for name, member in pairs]
         return super().set_params(**params)
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Where metadata goes: to `fit`, the members' `fit`, and the combiner's `predict`."""
+        router = MetadataRouter(owner=self).add_self_request(self)
+        fits = MethodMapping().add(caller="fit", callee="fit")
+        config = get_config()
+        is_lenient = config["enable_metadata_routing"] and config["enable_metadata_auto_requests"]
+        for name, member in named(self.estimators) if not is_named(self.cv, "prefit") else ():
+            if not isinstance(member, str) and has_routing(member):
+                member = request_unset(fresh(member)) if is_lenient else member
+                router.add(method_mapping=fits, **{name: member})
+        predicts = MethodMapping().add(caller="predict", callee="predict")
+        combiner = getattr(self, "final_estimator_", self.final_estimator)
+        if has_routing(combiner):
+            router.add(final_estimator_=combiner, method_mapping=predicts)
+        return router
+
     def __sklearn_clone__(self) -> Self:
         """A client is shared and not copied, and prefit members stay fitted."""
         bare = copy.copy(self)
-        bare.client, prefit = None, is_named(self.cv, "prefit")
-        bare.estimators = None if prefit else self.estimators
+        bare.client = bare.estimators = bare.final_estimator = None
         twin = BaseEstimator.__sklearn_clone__(bare)
-        twin.client = self.client
-        if prefit:
-            twin.estimators = copy.deepcopy(self.estimators)
+        copied = copy.deepcopy if is_named(self.cv, "prefit") else fresh
+        twin.client, twin.estimators = self.client, copied(self.estimators)
+        twin.final_estimator = fresh(self.final_estimator)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -254,4 +343,5 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = built_in or any(each.allow_nan for each in inputs)
         tags.input_tags.sparse = built_in or any(each.sparse for each in inputs)
         tags.input_tags.string = not members
+        tags.input_tags.pairwise = any(map(is_pairwise, members))
         return tags

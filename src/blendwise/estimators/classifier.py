@@ -13,7 +13,7 @@ from .base import BaseBlend
 def _combiner_has(*methods: str) -> Any:
     def check(blend: BlendClassifier) -> bool:
         choice = blend.final_estimator
-        if isinstance(choice, str | dict):
+        if choice is None or isinstance(choice, str | dict):
             return not is_named(choice, "linear")
         return any(hasattr(choice, method) for method in methods)
 
@@ -26,12 +26,16 @@ class BlendClassifier(ClassifierMixin, BaseBlend):
     Parameters
     ----------
     estimators : "default", "fast", "best" or list
-        A preset, or a list of (name, estimator) pairs, bare estimators and built-in members' names.
+        A preset, or a list of (name, estimator) pairs, bare estimators, built-in members' names
+        and at most one preset's name.
     final_estimator : str, dict or estimator, default="auto"
         The combiner: "auto", "greedy", "pool", "mean", "rank", "logistic", "linear", "tree",
-        a dict of fixed weights, or any estimator.
+        a dict of fixed weights, or any estimator. None is scikit-learn's default, a logistic or
+        ridge regression.
     cv : "auto", float, int, splitter, list of index pairs or "prefit"
         A float is a holdout's share (blending), and an int a number of folds (stacking).
+        Both shuffle the rows. "auto" also splits forward in time where a date orders the rows,
+        and by group where they repeat an entity. None is scikit-learn's default of 5 folds.
     refit : "auto" or bool
         True refits the kept members on all rows. False averages their split models.
     stack_method : "auto", "predict_proba", "decision_function" or "predict"
@@ -41,11 +45,16 @@ class BlendClassifier(ClassifierMixin, BaseBlend):
     drop_last_proba : bool, default=False
         Give it K-1 probability columns for each member. Two classes always give one.
     scoring : str or scorer, optional
+        What the built-in members train for, and the blend is combined, decided and judged by.
         Log loss by default.
     threshold : "auto" or float
         For two classes. "auto" is 0.5, or tuned when `scoring` judges labels.
     pos_label : label, optional
-        The class that the threshold is for: by default the later in sorted order.
+        Of two classes, the one to find. By default the greater number, a word such as "yes", or
+        else a word that under 40% of the rows have, or else the later.
+    costs : dict, optional
+        (true class, predicted class) to its cost. Other mistakes cost 1, and right answers 0.
+        `predict` takes the least expected cost, and scores are the cost of a row.
     max_members : int, optional
         The most members that the blend may keep.
     columns : dict, optional
@@ -70,10 +79,15 @@ class BlendClassifier(ClassifierMixin, BaseBlend):
         Cross-fitted scores, and whether the blend beats the best member.
     weights_, failures_ : dict
         Each member's weight, and the reason for each that was left out.
+    splits_
+        How the rows were split and why. `.kind` is "shuffled", "grouped", "forward" or "given",
+        and it prints as one sentence.
     held_out_
         The `rows`, `y` and `predictions` that the combiner learned from.
-    estimators_, named_estimators_, final_estimator_, classes_, n_features_in_, feature_names_in_
-        As in scikit-learn's stacking. A pruned member is "drop".
+    estimators_, named_estimators_, stack_method_, final_estimator_
+        As in scikit-learn's stacking. A pruned member is "drop" in `named_estimators_`.
+    classes_, n_features_in_, feature_names_in_
+        As in any scikit-learn estimator.
 
     Examples
     --------

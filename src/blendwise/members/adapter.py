@@ -1,5 +1,6 @@
 """Any scikit-learn-compatible estimator as a member."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,28 +12,40 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from ..combine.estimator import as_step
 from ..combine.inspection import (
     METHODS,
+    booster_library,
     classifies,
     gains_from_threads,
+    is_pairwise,
     last_step,
     library,
     needs_codes,
     nested,
+    parameters,
     seeded,
-    weight_option,
 )
-from ..runtime.arrays import Array
+from ..combine.routing import GROUPS, WEIGHTS, call_fit, is_sampler, takes_weights
+from ..runtime.arrays import Array, indices
 from ..runtime.dense import Coupling
-from ..runtime.foreign import Foreign
-from ..runtime.rows import take_rows
-from ..runtime.steps import FLOOR, Affine, Apply, Step, average, chain
+from ..runtime.foreign import Foreign, classes_of, copy_of
+from ..runtime.rows import is_sparse, take_rows
+from ..runtime.steps import FLOOR, Affine, Apply, Step, average, chain, select
 from ..task.target import Task
 from .base import Data, Fit, Learner, Work
 from .convert.to_arrays import compiled
 from .convert.transformers import Table
-from .stopping_sets import fit_stopped, fix_rounds, stops_early
+from .pipelines import Rows, before_last, fit_before_last
+from .raw_tables import MatrixInput, booster_to_prepare, prepare_booster, without_left_out
+from .stopping_sets import fit_rounds, fit_stopped, stops_early, without_idle_patience
 
 KNOWN_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost", "blendwise")
-STOPPING_PARTS = 8
+# A booster stops on one of so many parts of its training rows, or on the last share of them.
+STOPPING_PARTS, STOPPING_SHARE = 8, 0.15
+# From so many held-out rows, an SVM's array form predicts them sooner than libsvm does.
+ROWS_FOR_SVM_FORM = 200
+STORES_ROWS = re.compile(
+    r"(Nu)?SV[CR]$|KNeighbors|RadiusNeighbors|KNNImputer|Kernel(Ridge|PCA)|GaussianProcess"
+    r"|Nystroem|Label(Propagation|Spreading)"
+)
 # The slope that makes a probability of an SVM's margin between two classes. Margins of 1 are
 # about this sure, and the calibration that follows corrects the rest.
 PAIR_SLOPE = 3.5
@@ -58,12 +71,14 @@ COSTS = {
 class Fitted:
     """An estimator, the step that calls it, and the same as arrays where that is possible.
 
-    With `own_labels`, it was fitted on the user's labels and not on codes.
+    With `own_labels`, it was fitted on the user's labels and not on codes. With a `matrix_input`,
+    it was fitted on that and not on the user's rows.
     """
 
     estimator: Any
     step: Step
     own_labels: bool
+    matrix_input: MatrixInput | None = None
     form: Step | None = None
 
 
@@ -81,6 +96,7 @@ class Adapter(Learner):
 
     @property
     def called(self) -> str:
+        """The estimator's method that gives the member's outputs."""
         if not self.for_classes or not classifies(self.estimator):
             return "predict"
         offered = [method for method in METHODS if hasattr(self.estimator, method)]
@@ -105,11 +121,32 @@ class Adapter(Learner):
 
     @property
     def isolation(self) -> Literal["none", "unknown", "random"]:
+        if self.prefit:
+            return "none"
         parts = list(nested(self.estimator))
-        if any(map(_draws_globally, parts)) and not self.prefit:
+        if any(map(_draws_globally, parts)):
             return "random"
-        known = all(library(each) in KNOWN_LIBRARIES for each in parts)
-        return "none" if known or self.prefit else "unknown"
+        return "none" if all(library(each) in KNOWN_LIBRARIES for each in parts) else "unknown"
+
+    @property
+    def stores_rows(self) -> bool:
+        """A linear SVM's array form is only its weights."""
+        return any(
+            STORES_ROWS.match(kind.__name__) and getattr(part, "kernel", "") != "linear"
+            for part in nested(self.estimator)
+            for kind in type(part).__mro__
+        )
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether the rows' weights reach it, or it needs none because it is fitted already."""
+        if self.prefit:
+            return True
+        return takes_weights(last_step(self.estimator)[0] if self._resamples else self.estimator)
+
+    @property
+    def _resamples(self) -> bool:
+        return any(map(is_sampler, before_last(self.estimator)))
 
     def cost(self, data: Data, rows: int) -> float:
         last = last_step(self.estimator)[0]
@@ -127,14 +164,13 @@ class Adapter(Learner):
     def fit(self, work: Work) -> Fit:
         data, held_out = work.data, work.split.held_out
         table = self.inputs(data)
-        fitted, rounds = self._as_given(data.task) if self.prefit else self._trained(work, table.X)
-        # An SVM's array form is many times faster than libsvm, and needs no compiling.
-        svm = isinstance(last_step(fitted.estimator)[0], SVC | SVR | NuSVC | NuSVR)
-        if work.keep or (svm and len(held_out) > 200):
+        fitted, rounds = self._as_given(data.task) if self.prefit else self._trained(work, table)
+        is_svm = isinstance(last_step(fitted.estimator)[0], SVC | SVR | NuSVC | NuSVR)
+        if work.keep or (is_svm and len(held_out) > ROWS_FOR_SVM_FORM):
             fitted = replace(fitted, form=self.form(fitted.step, data))
         if not len(held_out):
             return Fit(fitted, None, rounds)
-        started, step = time.perf_counter(), (svm and fitted.form) or fitted.step
+        started, step = time.perf_counter(), (is_svm and fitted.form) or fitted.step
         outputs = step(take_rows(table.X if step.foreign else table.matrix, held_out))
         return Fit(fitted, outputs, rounds, predict_time=time.perf_counter() - started)
 
@@ -152,41 +188,92 @@ class Adapter(Learner):
         step = as_step(task, self.estimator, self.called, known)
         return Fitted(self.estimator, step, own_labels), None
 
-    def _trained(self, work: Work, X: Any) -> tuple[Fitted, int | None]:
-        data, task, rows = work.data, work.data.task, work.split.train
+    def _trained(self, work: Work, table: Table) -> tuple[Fitted, int | None]:
+        data, task, train = work.data, work.data.task, work.split.train
         model = seeded(self.estimator, data.seed, work.threads)
-        stops, y, known = stops_early(model), data.y, np.empty(0)
-        own_labels = not task.n_classes or not (stops or needs_codes(model))
-        if task.n_classes and classifies(model):
-            known = np.unique(y[rows])
-            y = task.labels(y) if own_labels else known.searchsorted(y)
-            if not own_labels:
-                _recode_class_weight(last_step(model)[0], task.labels(known).tolist())
         last = last_step(model)[0]
+        without_idle_patience(last)
+        X, matrix_input = _training_input(model, table, data, train)
+
+        # LightGBM does not encode the labels of its stopping rows.
+        stops_on_codes = stops_early(last) and booster_library(last) == "lightgbm"
+        own_labels = not task.n_classes or not (stops_on_codes or needs_codes(model))
+        y, known = data.y[train], np.empty(0, np.intp)
+        if task.n_classes and classifies(model):
+            known, codes = np.unique(y, return_inverse=True)
+            y = task.labels(y) if own_labels else codes
+            if not own_labels:
+                _recode_class_weight(last, task.labels(known).tolist())
         by_pairs = self.called != self.method and self.gives == "margins" and len(known) > 2
         by_pairs = by_pairs and type(last) in (SVC, NuSVC) and not last.break_ties
         if by_pairs:
             last.set_params(decision_function_shape="ovo")
 
-        def some(rows: Array) -> tuple[Any, Array, Array | None]:
-            return take_rows(X, rows), y[rows], data.weights_of(rows)
-
-        rounds = None
-        if stops and work.rounds is None:
-            aside = _stopping_rows(data, rows)
-            rounds = fit_stopped(model, some(rows[~aside]), some(rows[aside]))
-        else:
-            if stops and work.rounds is not None:
-                fix_rounds(model, work.rounds)
-            X_train, y_train, weights = some(rows)
-            option = None if weights is None else weight_option(model)
-            model.fit(X_train, y_train, **({option: weights} if option else {}))
+        rounds = self._fit(model, Rows(X, y, _metadata(data, train)), work)
+        # CatBoost puts the classes "2" and "10" in the order of their numbers.
+        if own_labels and (labels := prefit_labels(model, task)) is not None:
+            known = task.encode(labels)
         step = (
             _from_pairs(task, model, known)
             if by_pairs
             else as_step(task, model, self.called, known)
         )
-        return Fitted(model, step, own_labels), rounds
+        if matrix_input:
+            step = matrix_input.feeding(step)
+        return Fitted(model, step, own_labels, matrix_input), rounds
+
+    def _fit(self, model: Any, training: Rows, work: Work) -> int | None:
+        """Fit the model in place. If it stops early, return the round at which it did."""
+        last = last_step(model)[0]
+        has_metadata = any(value is not None for value in training.metadata.values())
+        if not stops_early(last) and not (self._resamples and has_metadata):
+            call_fit(model, training.X, training.y, training.metadata)
+            return None
+        stopping = None
+        if stops_early(last) and work.rounds is None:
+            aside = _stopping_rows(work.data, work.split.train)
+            training, stopping = (training.take(np.flatnonzero(each)) for each in (~aside, aside))
+        training, stopping = fit_before_last(model, training, stopping)
+        if stopping is not None:
+            return fit_stopped(last, training, stopping)
+        if stops_early(last) and work.rounds is not None:
+            fit_rounds(last, training, work.rounds)
+        else:
+            call_fit(last, training.X, training.y, training.metadata)
+        return None
+
+
+def _training_input(
+    model: Any, table: Table, data: Data, train: Array
+) -> tuple[Any, MatrixInput | None]:
+    """A copy of the training rows for the model, and how they were made, if not by the user."""
+    if table.schema and (booster := booster_to_prepare(model, table.schema)) is not None:
+        matrix_input = prepare_booster(booster, table.schema)
+        return matrix_input(without_left_out(table.matrix[train], table.schema)), matrix_input
+    if is_pairwise(model):
+        columns = _kernel_columns(data, train)
+        if not np.array_equal(columns, np.arange(data.schema.width)):
+            matrix_input = MatrixInput(select(columns), indices([]))
+            return matrix_input(table.matrix[train]), matrix_input
+    return copy_of(take_rows(table.X, train)), None
+
+
+def _kernel_columns(data: Data, train: Array) -> Array:
+    """The columns of a precomputed kernel that stand for these training rows."""
+    given = data.metadata
+    assert given is not None
+    if data.schema.width != given.rows or is_sparse(data.matrix):
+        raise ValueError(
+            f"A precomputed kernel or distance must be a dense, square matrix; X has {given.rows} "
+            f"rows and {data.schema.width} columns."
+        )
+    return given.places(train)
+
+
+def _metadata(data: Data, rows: Array) -> dict[str, Any]:
+    """The weights, the groups, and the further arguments of `fit`, for these rows."""
+    usual = {WEIGHTS: data.weights_of(rows), GROUPS: data.layout.take(rows).groups}
+    return usual | (data.metadata.of(rows) if data.metadata else {})
 
 
 def _draws_globally(estimator: Any) -> bool:
@@ -206,9 +293,9 @@ def seeds_globally(learner: Learner) -> bool:
 
 def prefit_labels(estimator: Any, task: Task) -> Array | None:
     """A fitted classifier's labels, or None if it has none or was fitted on the task's codes."""
-    if task.classes is None or not hasattr(estimator, "classes_"):
+    labels = classes_of(estimator)
+    if task.classes is None or labels is None:
         return None
-    labels = np.asarray(estimator.classes_)
     codes = labels.tolist() == list(range(len(labels))) and task.classes.dtype.kind in "OU"
     return None if codes and "0" not in task.classes.tolist() else labels
 
@@ -216,19 +303,20 @@ def prefit_labels(estimator: Any, task: Task) -> Array | None:
 def _stopping_rows(data: Data, rows: Array) -> Array:
     """The last of the rows in time, or else a part that keeps groups whole. No class is lost."""
     parts = data.layout.take(rows).deal(STOPPING_PARTS, data.seed)
-    aside = parts == parts.max() if parts.any() else np.arange(len(rows)) >= 0.85 * len(rows)
+    aside = (
+        parts == parts.max()
+        if parts.any()
+        else np.arange(len(rows)) >= (1 - STOPPING_SHARE) * len(rows)
+    )
     if data.task.n_classes:
         aside &= np.isin(data.y[rows], data.y[rows[~aside]])
     return aside
 
 
 def _recode_class_weight(model: Any, labels: list[Any]) -> None:
-    for name in ("class_weight", "class_weights"):
-        given = model.get_params().get(name) if hasattr(model, "get_params") else None
-        if isinstance(given, dict):
-            model.set_params(
-                **{name: {code: given.get(label, 1) for code, label in enumerate(labels)}}
-            )
+    if isinstance(given := parameters(model).get("class_weight"), dict):
+        by_code = {code: given.get(label, 1) for code, label in enumerate(labels)}
+        model.set_params(class_weight=by_code)
 
 
 def _from_pairs(task: Task, model: Any, known: Array) -> Step:
@@ -238,7 +326,7 @@ def _from_pairs(task: Task, model: Any, known: Array) -> Step:
         Foreign(model, "decision_function", pairs),
         Affine(np.full(pairs, PAIR_SLOPE), np.zeros(pairs)),
         Apply("sigmoid"),
-        Coupling(len(known), False),
+        Coupling(len(known), iterated=False),
         Apply("log"),
         task.aligned(known, np.log(FLOOR)),
     )

@@ -1,26 +1,31 @@
-"""A step that calls an estimator's own method, for models with no array form."""
+"""Steps that call an estimator's own method, for models with no array form."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
-from .arrays import Array, require
+from .arrays import Array, Indices, require, within
+from .columns import spelling
 from .steps import Step
 
 Estimator = Annotated[Any, "estimator"]
+GAP_CODE = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Foreign(Step):
-    """Labels from a classifier's `predict` come out as their positions in its `classes_`."""
+    """An estimator's `method` on the user's rows, which gives so many `outputs` for each.
+
+    Labels from a classifier's `predict` come out as their positions in its `classes_`.
+    """
 
     estimator: Estimator
     method: str
     outputs: int
 
     def __call__(self, X: Any) -> Array:
-        return call(self.estimator, self.method, X)
+        return call(self.estimator, self.method, copy_of(X))
 
     def width(self, inputs: int) -> int:
         require(self.method in ("predict", "predict_proba", "decision_function"), "unknown method")
@@ -31,10 +36,50 @@ class Foreign(Step):
         return True
 
 
+@dataclass(frozen=True, eq=False)
+class OnMatrix(Foreign):
+    """The same on a matrix, like any other step. It is given the `categories` as integers."""
+
+    categories: Indices
+
+    def __call__(self, X: Any) -> Array:
+        return super().__call__(with_integer_codes(X, self.categories))
+
+    def width(self, inputs: int) -> int:
+        require(within(self.categories, inputs), "a category's column does not exist")
+        return super().width(inputs)
+
+    @property
+    def foreign(self) -> bool:
+        return False
+
+
+def with_integer_codes(matrix: Array, categories: Array) -> Array:
+    """CatBoost takes no category that is a float, and so no NaN for a gap."""
+    if not len(categories):
+        return matrix
+    mixed = matrix.astype(object)
+    mixed[:, categories] = np.nan_to_num(matrix[:, categories], nan=GAP_CODE).astype(np.int64)
+    return mixed
+
+
+def copy_of(X: Any) -> Any:
+    """Rows that an estimator may edit in place."""
+    if isinstance(X, np.ndarray):
+        return X.copy(order="K")
+    return X.clone() if hasattr(type(X), "clone") else X.copy()
+
+
+def classes_of(estimator: Any) -> Array | None:
+    """A fitted classifier's labels. CatBoost's regressors have `classes_` too, but empty."""
+    classes = getattr(estimator, "classes_", None)
+    return None if classes is None or not len(classes) else np.asarray(classes)
+
+
 def call(estimator: Any, method: str, X: Any) -> Array:
     result = np.asarray(getattr(estimator, method)(X))
-    if method == "predict" and hasattr(estimator, "classes_"):
-        classes = np.asarray(estimator.classes_)
-        order = np.argsort(classes)
-        result = order[np.searchsorted(classes, result.ravel(), sorter=order)]
+    if method == "predict" and (classes := classes_of(estimator)) is not None:
+        places = {spelling(label): place for place, label in enumerate(classes.tolist())}
+        labels, rows = np.unique(result.ravel(), return_inverse=True)
+        result = np.array([places[spelling(label)] for label in labels.tolist()])[rows]
     return result.reshape(len(result), -1).astype(np.float64, copy=False)

@@ -57,11 +57,9 @@ def run(
         pools.limit(limits=1, user_api="blas")
     seed = int(np.random.SeedSequence([data.seed, job.number]).generate_state(1)[0])
     thread_budget.set(threads)
-    # Weights are passed to pipelines by the last step's name, which routing would refuse.
-    settings = {**(config or {}), "enable_metadata_routing": False}
     with (
         GLOBAL_GENERATOR if job.exclusive else nullcontext(),
-        config_context(**settings),
+        config_context(**config or {}),
         pools.select(user_api="openmp").limit(limits=threads),
         np.errstate(all="ignore"),
     ):

@@ -8,86 +8,124 @@ from sklearn.neighbors import KDTree
 
 from ...runtime.arrays import Array, floats, indices
 from ...runtime.dense import Coupling, KernelMachine, Network, Votes
+from ...runtime.features import Standardise
 from ...runtime.neighbors import Neighbors
 from ...runtime.rows import is_sparse
 from ...runtime.steps import Affine, Apply, Linear, Step, chain
+from ...runtime.trees import Trees
+from .features import Features, dense
+from .supported import NoArrayForm, decline_if
 
 MOST_SVM_WEIGHTS = 20_000_000
+# Squared distances are found from squared lengths, and lose digits where those exceed this.
+MOST_SCALED_LENGTH = 1e4
+# A sum whose terms are this much larger than itself keeps about six digits.
+MOST_CANCELLATION = 1e10
+NORMS = {"manhattan": 1, "cityblock": 1, "l1": 1, "euclidean": 2, "l2": 2}
+# How many training points are searched for ties, and how close two distances are in one.
+POINTS_TRIED_FOR_TIES, TIE_TOLERANCE = 1000, 1e-9
 
 
-def dense(values: Any) -> Array:
-    return floats(values.toarray() if is_sparse(values) else values)
+def linked(margins: Step, link: str | None, method: str, outputs: int) -> Step:
+    """Predictions from margins. The link "logistic" is a sigmoid for one, and else a softmax."""
+    if link is None:
+        raise NoArrayForm("a loss whose link function is not known")
+    if link == "logistic":
+        link = "sigmoid" if outputs == 1 else "softmax"
+    functions = [] if link == "identity" else [link]
+    if method == "predict_proba" and outputs == 1:
+        functions.append("both_classes")
+    return chain(margins, *map(Apply, functions))
 
 
-def _two_classes(*steps: Step) -> Step:
-    return chain(*steps, Apply("sigmoid"), Apply("both_classes"))
+def scaled(trees: Trees, factor: float) -> Step:
+    if factor == 1:
+        return trees
+    return chain(trees, Affine(np.full(len(trees.base), factor), np.zeros(len(trees.base))))
 
 
-def linear_form(model: Any, method: str) -> Step:
+def linear_form(model: Any, method: str, features: Features) -> Step:
+    features.expect_numbers()
     weights = floats(np.atleast_2d(dense(model.coef_)).T)
-    line = Linear(weights, np.zeros(weights.shape[1]) + model.intercept_)
-    name = type(model).__name__
+    outputs = weights.shape[1]
+    line = Linear(weights, np.zeros(outputs) + model.intercept_)
     if method != "predict_proba":
-        on_log_scale = (
-            name in ("PoissonRegressor", "GammaRegressor") or getattr(model, "power", 0) > 0
-        )
-        return chain(line, Apply("exp")) if on_log_scale else line
-    if getattr(model, "loss", "log_loss") != "log_loss":
-        raise NotImplementedError("probabilities of another loss")
-    if weights.shape[1] == 1:
-        return _two_classes(line)
-    if name == "SGDClassifier":
-        return chain(line, Apply("sigmoid"), Apply("normalise"))
-    return chain(line, Apply("softmax"))
+        return line
+    decline_if(getattr(model, "loss", "log_loss") != "log_loss", "probabilities of another loss")
+    one_versus_rest = type(model).__name__ == "SGDClassifier" and outputs > 1
+    return linked(line, "one_versus_rest" if one_versus_rest else "logistic", method, outputs)
 
 
-def network_form(model: Any, method: str) -> Step:
-    names = {"logistic": "sigmoid"}
+def generalised_linear_form(model: Any, method: str, features: Features) -> Step:
+    link = {"IdentityLink": "identity", "LogLink": "exp"}.get(type(model._base_loss.link).__name__)
+    return linked(linear_form(model, method, features), link, method, outputs=1)
+
+
+def network_form(model: Any, method: str, features: Features) -> Step:
+    features.expect_numbers()
     network = Network(
         tuple(floats(weights)[None] for weights in model.coefs_),
         tuple(floats(biases)[None, None] for biases in model.intercepts_),
-        names.get(model.activation, model.activation),
+        "sigmoid" if model.activation == "logistic" else model.activation,
     )
-    if model.out_activation_ == "logistic":
-        return _two_classes(network)
-    return chain(network, Apply(model.out_activation_))
+    link = "sigmoid" if model.out_activation_ == "logistic" else model.out_activation_
+    return linked(network, link, method, model.n_outputs_)
 
 
-def svm_form(model: Any, method: str) -> Step:
+def svm_form(model: Any, method: str, features: Features) -> Step:
+    features.expect_numbers()
     classes = len(getattr(model, "classes_", ()))
-    points, weights = dense(model.support_vectors_), dense(model.dual_coef_).T
+    weights = dense(model.dual_coef_).T
     if classes > 2:
         weights = _pair_weights(weights, model.n_support_)
-    if model.kernel == "linear":
-        margins: Step = Linear(floats(points.T @ weights), floats(model.intercept_))
-    elif model.kernel in ("rbf", "poly", "sigmoid"):
-        offset = 0.0 if model.kernel == "rbf" else float(model.coef0)
-        machine = KernelMachine(
-            floats(points.T),
-            floats(weights),
-            model.kernel,
-            float(model._gamma),
-            offset,
-            model.degree,
-        )
-        margins = chain(machine, Affine(np.ones(weights.shape[1]), floats(model.intercept_)))
-    else:
-        raise NotImplementedError("a custom kernel")
+    margins = _svm_margins(model, weights)
+    decline_if(_loses_digits(model, weights, margins), "margins that are mostly rounding errors")
     if method == "predict_proba":
         # For two classes scikit-learn turns libsvm's margin round, so that positive is class 1.
         slope = model._probA if classes == 2 else -model._probA
         platt = Affine(floats(slope), floats(-model._probB))
-        return chain(margins, platt, Apply("sigmoid"), Coupling(classes, True))
+        return chain(margins, platt, Apply("sigmoid"), Coupling(classes, iterated=True))
     if classes > 2 and model.decision_function_shape == "ovr":
         return chain(margins, Votes(classes))
     return margins
 
 
+def _svm_margins(model: Any, weights: Array) -> Step:
+    points, gamma = dense(model.support_vectors_), float(model._gamma)
+    if model.kernel == "linear":
+        return Linear(floats(points.T @ weights), floats(model.intercept_))
+    decline_if(model.kernel not in ("rbf", "poly", "sigmoid"), "a custom kernel")
+    centring = []
+    if model.kernel == "rbf" and gamma * np.square(points).max(initial=0) > MOST_SCALED_LENGTH:
+        centre = np.median(points, axis=0)
+        points, centring = points - centre, [Standardise(centre, np.ones(len(centre)))]
+    machine = KernelMachine(
+        points=floats(points.T),
+        weights=floats(weights),
+        kernel=model.kernel,
+        gamma=gamma,
+        offset=0.0 if model.kernel == "rbf" else float(model.coef0),
+        degree=model.degree,
+    )
+    return chain(*centring, machine, Affine(np.ones(weights.shape[1]), floats(model.intercept_)))
+
+
+def _loses_digits(model: Any, weights: Array, margins: Step) -> bool:
+    """Whether a margin is a small difference of huge terms, so that their order decides it."""
+    if model.kernel not in ("linear", "poly"):
+        return False
+    points = dense(model.support_vectors_)
+    largest = np.square(points).sum(axis=1).max(initial=0)
+    if model.kernel == "poly":
+        largest = (model._gamma * largest + abs(model.coef0)) ** model.degree
+    terms = largest * np.abs(weights).sum(axis=0).max()
+    return bool(terms > MOST_CANCELLATION * np.abs(margins(points[:100])).max(initial=0))
+
+
 def _pair_weights(packed: Array, counts: Array) -> Array:
     """libsvm keeps K-1 weights for each point. This gives it one for each pair of classes."""
     pairs = list(combinations(range(len(counts)), 2))
-    if len(pairs) * len(packed) > MOST_SVM_WEIGHTS:
-        raise NotImplementedError("too many pairs of classes")
+    decline_if(len(pairs) * len(packed) > MOST_SVM_WEIGHTS, "too many pairs of classes")
     owner = np.repeat(np.arange(len(counts)), counts)
     weights = np.zeros((len(packed), len(pairs)))
     for pair, (first, second) in enumerate(pairs):
@@ -96,10 +134,11 @@ def _pair_weights(packed: Array, counts: Array) -> Array:
     return weights
 
 
-def neighbors_form(model: Any, method: str) -> Step:
-    norm = {"manhattan": 1, "euclidean": 2}[model.effective_metric_]
-    if callable(model.weights) or is_sparse(model._fit_X):
-        raise NotImplementedError("custom weights, or sparse points")
+def neighbors_form(model: Any, method: str, features: Features) -> Step:
+    features.expect_numbers()
+    decline_if(model.effective_metric_ not in NORMS, "a metric other than the 1-norm and 2-norm")
+    decline_if(callable(model.weights), "custom weights")
+    decline_if(features.sparse or is_sparse(model._fit_X), "sparse points")
     points = floats(model._fit_X)
     targets = np.eye(len(model.classes_))[model._y] if method == "predict_proba" else model._y
     order, starts, ends = np.arange(len(points)), [0], [len(points)]
@@ -108,13 +147,34 @@ def neighbors_form(model: Any, method: str) -> Step:
         tree = model._tree if model._fit_method == "kd_tree" else KDTree(points, model.leaf_size)
         _, order, nodes, bounds = tree.get_arrays()
         starts, ends = nodes["idx_start"], nodes["idx_end"]
+        if len(nodes) == 1:
+            # One node alone would be searched by matrix products, which round in another way.
+            starts, ends, bounds = (
+                [0, 0, 0],
+                [len(points), len(points), 0],
+                bounds.repeat(3, axis=1),
+            )
     return Neighbors(
-        points[order],
-        floats(targets).reshape(len(points), -1)[order],
-        indices(starts),
-        indices(ends),
-        floats(bounds),
-        int(model.n_neighbors),
-        norm,
-        model.weights == "distance",
+        points=points[order],
+        targets=floats(targets).reshape(len(points), -1)[order],
+        starts=indices(starts),
+        ends=indices(ends),
+        bounds=floats(bounds),
+        k=int(model.n_neighbors),
+        norm=NORMS[model.effective_metric_],
+        by_distance=model.weights == "distance",
     )
+
+
+def has_ties(neighbors: Any) -> bool:
+    """Whether some of a kNN model's own points are equally near to two others, but for rounding."""
+    points = floats(neighbors._fit_X)
+    tried = points[:: len(points) // POINTS_TRIED_FOR_TIES + 1]
+    count = min(2 * neighbors.n_neighbors + 2, len(points))
+    search = type(neighbors)(count, metric=neighbors.effective_metric_, algorithm="brute")
+    nearest = search.fit(points, np.zeros(len(points))).kneighbors(tried, return_distance=False)
+    norm = NORMS[neighbors.effective_metric_]
+    distances = np.sort(
+        [np.linalg.norm(points[each] - tried, norm, axis=1) for each in nearest.T], 0
+    )
+    return bool(np.isclose(distances[1:], distances[:-1], rtol=TIE_TOLERANCE, atol=0).any())
