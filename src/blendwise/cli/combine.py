@@ -33,7 +33,6 @@ from .training_table import Columns, read_columns, task_line
 
 
 def run(args: Namespace) -> None:
-    args = Namespace(**{"submission": None, "submit": None} | vars(args))
     for name in ("out", "submission"):
         if getattr(args, name) and not args.apply:
             raise ValueError(f"--{name} is for test predictions. Name their files with --apply.")

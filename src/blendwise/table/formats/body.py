@@ -13,6 +13,7 @@ from .source import PLACE
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|итого|合计|总计|合計):?", re.IGNORECASE)
 _NOTED_ROWS = 3
+_PROBED_COLUMNS = 3
 # Where files were joined end to end, a byte-order mark hides the quotes of the first name.
 _AROUND_A_NAME = PADDING + '"'
 
@@ -32,7 +33,7 @@ class Body:
         worded = [row for row in header.rows if any(map(is_word, row.filled))]
         self._header_rows = [] if could_be_data else [_keys(row) for row in worded]
         self._words = [cell for row in worded for cell in row.filled if is_word(cell)]
-        self._word_columns = {_first_word(row) for row in worded}
+        self._probes = [_probes(row, header.figures) for row in worded]
 
     def data_rows(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """The same batches with only their data. A note names what is skipped."""
@@ -56,16 +57,23 @@ class Body:
     def _repeats(self, frame: pl.DataFrame) -> dict[int, Row]:
         """The rows that repeat one of the header's, by position. Few cells need a close look."""
         found = {}
-        for column in self._word_columns:
-            cells = frame.to_series(column).alias("")
-            if cells.dtype != pl.String or not cells.str.contains_any(self._words).any():
-                continue
-            suspects = cells.str.strip_chars(_AROUND_A_NAME).is_in(self._words).arg_true()
+        for columns in self._probes:
+            suspects = self._having_words(frame, columns)
             rows = map(_as_row, frame[suspects].iter_rows())
             for position, row in zip(suspects, rows, strict=True):
                 if self._is_repeat(row):
                     found[position] = row
         return dict(sorted(found.items()))
+
+    def _having_words(self, frame: pl.DataFrame, columns: list[int]) -> pl.Series:
+        """The positions of the rows with one of the header's words in each of these columns."""
+        has_words = pl.Series([True])
+        for column in columns:
+            cells = frame.to_series(column).alias("")
+            if cells.dtype != pl.String or not cells.str.contains_any(self._words).any():
+                return pl.Series(dtype=pl.UInt32)
+            has_words &= cells.str.strip_chars(_AROUND_A_NAME).is_in(self._words)
+        return has_words.arg_true()
 
     def _is_repeat(self, row: Row) -> bool:
         keys = _keys(row)
@@ -146,8 +154,10 @@ def _keys(row: Row) -> list[str]:
     return [name_key(cell.strip(_AROUND_A_NAME)) for cell in row.filled]
 
 
-def _first_word(row: Row) -> int:
-    return next(column for column, cell in enumerate(row.cells) if is_word(cell))
+def _probes(row: Row, figures: list[int]) -> list[int]:
+    """A few columns in which a header row has words. Among figures, words are rarest."""
+    columns = [column for column, cell in enumerate(row.cells) if is_word(cell)]
+    return sorted(columns, key=set(figures).__contains__, reverse=True)[:_PROBED_COLUMNS]
 
 
 def _shape(row: Row) -> list[int]:
