@@ -110,7 +110,7 @@ def test_the_truth_may_be_one_of_the_files(second_name, truth_name, save):
     second = f"id,x,y,{second_name}\nr3,0.5,no,0.1\nr2,2.5,yes,0.8\nr1,1.5,no,0.3\n"
     files = [save(first, "a.csv"), save(second, "b.csv")]
     truth = read_table(save(first, truth_name))
-    held_out = HeldOutFiles(files, truth, "y", BINARY, roles=["w"])
+    held_out = HeldOutFiles(files, truth, "y", BINARY, set_aside=["w"])
     assert list(held_out.predictions) == ["a", "b"]
     assert_allclose(list(held_out.predictions.values()), [SECOND, SECOND[::-1]])
 

@@ -113,7 +113,7 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
     """Programs write prediction files, so these seldom share the layout of the truth's file."""
     classes = target.classes
     positive = classes[target.code(args.positive)] if classes and args.positive else None
-    roles = [*truth.set_aside, *filter(None, [truth.metadata.time])]
+    set_aside = [*truth.set_aside, *filter(None, [truth.metadata.time])]
     read = partial(
         HeldOutFiles,
         args.files,
@@ -122,7 +122,7 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
         classes,
         args.id,
         positive=positive,
-        roles=roles,
+        set_aside=set_aside,
         has_grades=target.task.has_grades,
     )
     options = read_options(args)

@@ -1,6 +1,5 @@
 """Read and write one file of members' predictions."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,24 +11,19 @@ import polars as pl
 
 from ...runtime.messages import message, option
 from ...runtime.wording import counted, examples, listed, quoted
-from ..formats.names import match_columns, name_key
+from ..formats.names import name_key
 from ..formats.opening import check_input, open_source
 from ..formats.options import ReadOptions
 from ..formats.source import StrPath
 from ..formats.writing import write_table
-from ..values.infer import ID_NAME
 from ..values.reading import Table, read_source
 from .class_names import ClassNames
 from .joining import ID, Rows
+from .roles import ColumnRoles
 
 # A file with this column states which rows of the truth it covers, so it may cover only some.
 # The second name is for tables whose ID is itself called "row".
 _ROW_NAMES = ("row", "held_out_row")
-# These two are matched against `name_key`.
-_BOOKKEEPING = re.compile(r"(k|cv)?fold(id|no|number)?|index|indexlevel0|unnamed:0")
-_TARGET_NAMES = re.compile(r"y|ytrue|true|truth|groundtruth|target|label|actual|observed")
-# A copy may have passed through 32-bit floats.
-_COPY_TOLERANCE = 1e-6
 
 # One member's columns by the position of their class. None stands for "no class is named".
 type _ByClass[Column] = dict[int | None, Column]
@@ -52,8 +46,7 @@ class Reader:
     """Reads the prediction files that go with one truth table, whose `key` columns name its rows.
 
     `positive` is the position of the class that an unnamed column is the probability of. With
-    `has_grades`, such a column estimates the class itself. `known` are the truth's columns that are
-    no predictions: those with a role, and then those that a file has held beside its predictions.
+    `has_grades`, such a column estimates the class itself.
     """
 
     truth: Table
@@ -63,7 +56,7 @@ class Reader:
     has_grades: bool
     key: list[str]
     options: ReadOptions
-    known: set[str]
+    roles: ColumnRoles
     notes: list[str] = field(default_factory=list)
 
     @cached_property
@@ -86,10 +79,7 @@ class Reader:
             return file, self._truth_rows.positions(file.rows, self.labelled)
         table, rows, names = self._read_table(path)
         positions = self._truth_rows.positions(rows, self.labelled)
-        chosen = self._held_out_columns(table, names, positions)
-        # Text beside the numbers is a remark, unless it could be the ID that the rows lack.
-        remarks = [name for name in chosen if _is_remark(table.frame[name], bool(rows.ids))]
-        chosen = [name for name in chosen if name not in remarks] or chosen
+        chosen = self.roles.held_out_predictions(table, names, positions, has_ids=bool(rows.ids))
         return self._predictions(table, rows, names, chosen), positions
 
     def read_test(self, path: Path, held_out_columns: Sequence[str]) -> PredictionFile:
@@ -97,19 +87,12 @@ class Reader:
         if is_array(path):
             return self._read_array(path)
         table, rows, names = self._read_table(path)
-        same = match_columns(held_out_columns, names, table.file).values()
-        ids = [name for name in names if name not in same and self._could_be_id(table, name)]
+        ids, chosen = self.roles.test_columns(table, names, held_out_columns)
         if rows.ids:
             rows.check_ids()
         else:
             rows = Rows(rows.file, rows.height, tuple(map(table.written, ids)), rows.numbers)
             names = [name for name in names if name not in ids]
-        chosen = list(same)
-        if not chosen or len(chosen) < len(held_out_columns):
-            others = {*ids, *match_columns(names, self.truth.frame.columns, table.file)} - {*same}
-            own = [name for name in names if name not in others and not is_bookkeeping(name)]
-            like_target = list(filter(self._is_named_like_target, names))
-            chosen = [name for name in own if name not in like_target] or like_target
         return self._predictions(table, rows, names, chosen)
 
     def _read_table(self, path: Path) -> tuple[Table, Rows, list[str]]:
@@ -129,65 +112,6 @@ class Reader:
         rows = Rows(table.file, table.frame.height, tuple(map(table.written, ids)), numbers)
         others = [name for name in source.names if name not in (*ids, row_name, *source.unnamed)]
         return table, rows, others
-
-    def _held_out_columns(self, table: Table, names: list[str], positions: np.ndarray) -> list[str]:
-        """The columns of predictions, beside which files hold copies of the target and features."""
-        shared = match_columns(names, self.truth.frame.columns, table.file)
-        like_target = list(filter(self._is_named_like_target, names))
-        targets = [name for name in like_target if self._is_target(table, name, positions)]
-        rest = [name for name in names if name not in like_target and not is_bookkeeping(name)]
-        floats = [name for name in rest if table.frame[name].dtype == pl.Float64]
-        copies = [
-            name
-            for name in rest
-            if name in shared
-            and (
-                name not in floats
-                or _are_close(table.frame[name], self.truth.frame[shared[name]].gather(positions))
-            )
-        ]
-        chosen = [name for name in rest if name not in copies]
-        chosen = chosen or [name for name in like_target if name not in targets]
-        if not chosen and table.frame.width == self.truth.frame.width:
-            # The truth is itself a prediction file.
-            chosen = [name for name in floats if shared[name] not in self.known]
-        self.known.update(shared[name] for name in copies if name not in chosen)
-        return chosen
-
-    def _is_named_like_target(self, name: str) -> bool:
-        key = name_key(name)
-        is_class = self.classes and ClassNames(self.classes, self.target).of_label(name) is not None
-        return key == name_key(self.target) or bool(_TARGET_NAMES.fullmatch(key) and not is_class)
-
-    def _is_target(self, table: Table, name: str, positions: np.ndarray) -> bool:
-        """Whether a column is the target, also if it codes the classes in another way."""
-        values, target = table.frame[name], self.truth.frame[self.target].gather(positions)
-        if self.classes is None:
-            is_same, is_shuffled = (
-                _are_close(values, target),
-                _are_close(values.sort(), target.sort()),
-            )
-        else:
-            pairs = pl.DataFrame({"own": values, "true": target}).drop_nulls()
-            is_same = pairs.n_unique() == pairs["own"].n_unique() == pairs["true"].n_unique()
-            is_shuffled = values.sort().to_list() == target.sort().to_list()
-        if is_shuffled and not is_same and name_key(name) == name_key(self.target):
-            fault = (
-                f"Column {quoted(name)} of {table.file} holds the targets of {self.truth.file} in "
-                "another order, so their rows do not line up."
-            )
-            raise ValueError(message(t"{fault} Give both files the same ID column ({ID})."))
-        return is_same
-
-    def _could_be_id(self, table: Table, name: str) -> bool:
-        """Whether a test file's column is text, or whole numbers under an ID's or a known name."""
-        values = table.frame[name]
-        if values.dtype == pl.Float64 or self._is_named_like_target(name) or is_bookkeeping(name):
-            return False
-        if match_columns([name], self.truth.frame.columns, table.file) or ID_NAME.search(name):
-            return True
-        is_text = not values.dtype.is_numeric()
-        return is_text and not set(values.unique().to_list()) <= set(self.classes or ())
 
     def _predictions(
         self, table: Table, rows: Rows, names: list[str], chosen: list[str]
@@ -301,21 +225,6 @@ def _group_columns(
     if len(names) == 1 and None in members.get(names[0], {}):
         return {"": members[names[0]]}
     return members
-
-
-def is_bookkeeping(name: str) -> bool:
-    return bool(_BOOKKEEPING.fullmatch(name_key(name)))
-
-
-def _is_remark(values: pl.Series, has_ids: bool) -> bool:
-    is_text = values.dtype == pl.String and values.count() > 0
-    return is_text and (has_ids or values.n_unique() < len(values))
-
-
-def _are_close(values: pl.Series, original: pl.Series) -> bool:
-    if not (values.dtype.is_numeric() and original.dtype.is_numeric()):
-        return False
-    return np.allclose(values, original, rtol=_COPY_TOLERANCE, atol=0, equal_nan=True)
 
 
 def _numbers(table: Table, name: str) -> np.ndarray:

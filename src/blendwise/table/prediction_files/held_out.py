@@ -15,8 +15,9 @@ from ..formats.opening import open_source
 from ..formats.options import ReadOptions
 from ..formats.source import StrPath
 from ..values.reading import Table
-from .file import Reader, is_array, is_bookkeeping
+from .file import Reader, is_array
 from .joining import Rows, key_among
+from .roles import ColumnRoles, is_bookkeeping
 
 _ROLE_WORDS = re.compile(
     r"oof|test|train|val|valid|validation|holdout|held|heldout|out|cv|sub|submission|preds?"
@@ -28,7 +29,7 @@ class HeldOutFiles:
     """Held-out predictions from one file a member or from wide files, lined up with the truth.
 
     `classes` are the sorted labels, or None for regression. A lone column that names no class is
-    the probability of `positive`, by default the second of two classes. `roles` are further columns
+    the probability of `positive`, by default the second of two classes. `set_aside` are columns
     of the truth that are no predictions, such as the weights. With `has_grades`, the classes are
     numbers, and a member may give one column of estimates.
 
@@ -46,7 +47,7 @@ class HeldOutFiles:
         *,
         positive: Any = None,
         options: ReadOptions | None = None,
-        roles: Iterable[str] = (),
+        set_aside: Iterable[str] = (),
         has_grades: bool = False,
     ) -> None:
         files, target = list(map(Path, paths)), truth.find(target)
@@ -56,8 +57,9 @@ class HeldOutFiles:
         others = [path for path in files if not _is_copy(path, Path(truth.file))]
         key = [truth.find(id_column)] if id_column else _shared_key(others, truth, target, options)
         positive_index = 1 if classes is None or positive is None else classes.index(positive)
+        roles = ColumnRoles(truth, target, classes, set_aside)
         self._reader = Reader(
-            truth, target, classes, positive_index, has_grades, key, options, set(roles)
+            truth, target, classes, positive_index, has_grades, key, options, roles
         )
         self._reader.notes.append(f"Rows are joined by {examples(key, 10) or 'position'}.")
         read = {path: self._reader.read_held_out(path) for path in dict.fromkeys(others + files)}
