@@ -20,6 +20,8 @@ def reason_columns(
         if args.background:
             raise ValueError("--background is what --reasons compares rows with. Add --reasons 3.")
         return lambda rows: {}
+    if args.submission:
+        raise ValueError("--reasons adds columns, which a --submission file has no room for.")
     explainer = Explainer(model, _background(model, args))
     count = min(args.reasons, len(model.schema))
 

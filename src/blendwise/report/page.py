@@ -45,14 +45,12 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formats = (wording.number, wording.percent, wording.count, counted)
+    formats = (wording.meaning, wording.number, wording.percent, wording.count, counted)
     environment.filters.update({each.__name__: each for each in formats})
     environment.tests["known"] = wording.known
     functions = (against_time, ratio, score_axis, shared_axis, sigmoid, subgroup_axis)
     environment.globals.update({each.__name__: each for each in functions})
-    environment.globals.update(
-        Axis=Axis, BLEND=BLEND, METRICS=wording.METRICS, regression=regression
-    )
+    environment.globals.update(Axis=Axis, BLEND=BLEND, regression=regression)
     return environment
 
 

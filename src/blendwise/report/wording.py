@@ -14,12 +14,35 @@ METRICS = {
     "precision": "the share of flagged rows that really are positive",
     "recall": "the share of positive rows that are flagged",
     "f1": "a balance between finding the positive rows and flagging few others; 1 is perfect",
-    "f1_macro": "a balance between finding each class and seldom naming it wrongly; 1 is perfect",
+    "qwk": "agreement between grades, from 0 for chance to 1, with far misses counting most",
+    "cost": "the average cost of a row’s decision",
     "rmse": "the typical size of an error, in the target’s units; large errors count extra",
     "mse": "the average squared error",
     "mae": "the average size of an error, in the target’s units",
     "r2": "the share of the target’s variation that the predictions explain; 1 is perfect",
+    "mape": "the average error as a share of the true value",
+    "rmsle": "the typical error in the logarithm of 1 + the value, so roughly a relative error",
+    "msle": "the average squared error in the logarithm of 1 + the value",
+    "quantile": "the pinball loss, which is least with that share of values below the prediction",
+    **dict.fromkeys(
+        ("poisson", "tweedie", "gamma"),
+        "a deviance, which judges errors against the size of the prediction",
+    ),
 }
+# Scores that are averaged over the classes, with names such as f1_macro.
+AVERAGED_METRICS = {
+    "f1": "a balance between finding each class and seldom naming it wrongly; 1 is perfect",
+    "precision": "how often a predicted class is right, averaged over the classes",
+    "recall": "how much of each class is recognised, averaged over the classes",
+}
+
+
+def meaning(metric: str) -> str | None:
+    """What a metric measures. Its name may carry a parameter, as in quantile:0.9."""
+    name, _, average = metric.rpartition("_")
+    if average in ("macro", "micro", "weighted"):
+        return AVERAGED_METRICS.get(name)
+    return METRICS.get(metric.partition(":")[0])
 
 
 def known(value: float | None) -> bool:

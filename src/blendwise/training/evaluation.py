@@ -12,9 +12,10 @@ from ..runtime.blend import Decision
 from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
 from ..runtime.rows import count_rows, take_rows
+from ..splits.choice import layout_of_new_rows
 from ..splits.layout import Layout, as_groups, as_time
 from ..task.metrics import Metric, part
-from ..task.scoring import metric_for
+from ..task.scoring import cost_metric, metric_for
 from ..task.target import as_weights, task_for
 
 
@@ -45,10 +46,8 @@ def new_rows(
     time: Any = None,
 ) -> ScoredRows:
     """Without `scoring`, the metric is the one that the model was fitted for."""
-    task = task_for(predictor.classes_ if predictor.classes else None)
-    scoring = scoring or predictor.metadata.scoring
-    scoring = scoring or ("accuracy" if predictor.gives in ("margins", "labels") else None)
-    X, codes = predictor.schema.accept(X), task.encode(y)
+    metric = _metric(predictor, scoring)
+    X, codes = predictor.schema.accept(X), metric.task.encode(y)
     rows = count_rows(X)
     if rows != len(codes) or not rows:
         raise ValueError(
@@ -56,12 +55,23 @@ def new_rows(
         )
     weights = as_weights(sample_weight, rows)
     layout = Layout(rows, None, as_groups(groups, rows), as_time(time, rows))
+    layout = layout_of_new_rows(predictor.metadata.splits, predictor.schema, X, layout)
     kept = np.ones(rows, bool) if weights is None else weights > 0
     if not kept.all():
         positions = np.flatnonzero(kept)
         X, layout = take_rows(X, positions), layout.take(positions)
-    metric = metric_for(scoring, task, predictor.decision.positive)
     return ScoredRows(metric, X, codes[kept], part(weights, kept), layout, kept)
+
+
+def _metric(predictor: Predictor, scoring: Any) -> Metric:
+    task = task_for(predictor.classes_ if predictor.classes else None)
+    metadata, positive = predictor.metadata, predictor.decision.positive
+    if scoring is None and metadata.costs is not None:
+        costs = {(true, predicted): cost for true, predicted, cost in metadata.costs}
+        return cost_metric(costs, task, positive)
+    # A file of format 1 names no metric unless the user did.
+    usual = "accuracy" if predictor.gives in ("margins", "labels") else None
+    return metric_for(scoring or metadata.scoring or usual, task, positive)
 
 
 def evaluate(predictor: Predictor, rows: ScoredRows) -> Evaluation:
@@ -72,10 +82,11 @@ def judged(
     predictor: Predictor, judge: Judge, blended: Array, by_member: Mapping[str, Array]
 ) -> Evaluation:
     """The evaluation of the blend's and the members' predictions for the judge's rows."""
-    metric, thresholds = judge.metric, predictor.metadata.thresholds
+    metric, decisions = judge.metric, predictor.metadata.decisions
+    likeliest = Decision(positive=metric.positive)
     blend = judge(metric.judged(blended, predictor.decision))
     members = {
-        name: judge(metric.judged(predictions, Decision(thresholds.get(name), metric.positive)))
+        name: judge(metric.judged(predictions, decisions.get(name, likeliest)))
         for name, predictions in by_member.items()
     }
     weights = {name: weight for name, weight in predictor.weights_.items() if name in members}

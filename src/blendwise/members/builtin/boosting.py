@@ -17,7 +17,17 @@ from ..base import Data, Fit, Learner, Work
 from ..convert.trees import as_trees
 from .crosses import find_crosses, find_pairs
 from .encoding import Cross
-from .inputs import Inputs, Pair, SharedInputs, SplitModel, averaged, high_cardinality, tree_inputs
+from .inputs import (
+    Inputs,
+    Name,
+    Pair,
+    SharedInputs,
+    SplitModel,
+    averaged,
+    high_cardinality,
+    tree_inputs,
+)
+from .monotone import Directions, feature_directions
 from .preprocessing import split_table
 from .stopping import Stopper
 
@@ -45,6 +55,7 @@ class Boosting(Learner):
     random_cuts: bool = False
     crossing: bool = False
     log_link: bool = True
+    monotone: Directions = ()
 
     @property
     def threading(self) -> Literal["single", "own", "global"]:
@@ -54,8 +65,9 @@ class Boosting(Learner):
         columns = min(len(split_table(data).columns), 300) + 20 * self.crossing
         return (0.03 + 6e-7 * rows * (columns + 10)) * data.task.width**0.8 / self.pace
 
-    def _settings(self, work: Work, loss: Loss, columns: int) -> dict[str, Any]:
-        rows, outputs = len(work.data.y), work.data.task.width
+    def _settings(self, work: Work, loss: Loss, names: list[Name]) -> dict[str, Any]:
+        rows, columns, outputs = len(work.data.y), len(names), work.data.task.width
+        directions = feature_directions(work.data, names, self.monotone)
         # Many rows or classes make a round slow, so there are fewer and longer steps.
         speed_up = np.clip((rows / 20_000) ** 0.25, 1, 1.5) * outputs**0.25
         leaves = self.size * rows**0.5 / 4
@@ -78,6 +90,7 @@ class Boosting(Learner):
             "max_bin": int(np.clip(rows // rows_per_bin, 31, 255)),
             "min_data_in_bin": 1 if rows < 1000 else 3,
             "min_data_per_group": int(np.clip(rows // 100, 5, 100)),
+            "monotone_constraints": directions.tolist() if directions.any() else [],
             "metric": "None",
             "seed": work.seed % 2**31,
             "num_threads": work.threads,
@@ -90,7 +103,7 @@ class Boosting(Learner):
         loss = work.data.loss(work.split.train, log_link=self.log_link)
         pairs, crosses = self._search(work, loss) if self.crossing else ([], [])
         inputs = tree_inputs(work, pairs, high_cardinality(work) + crosses)
-        booster = _booster(work, loss, self._settings(work, loss, len(inputs.names)), inputs)
+        booster = _booster(work, loss, self._settings(work, loss, inputs.names), inputs)
         names, timed_rows = inputs.names, inputs.held_out[:TIMED_ROWS].copy()
         del inputs
 
@@ -119,7 +132,7 @@ class Boosting(Learner):
         """Features that explain what a quick, shallow booster leaves unexplained."""
         data, rows, singles = work.data, work.split.train, high_cardinality(work)
         inputs = tree_inputs(work, crosses=singles)
-        settings = self._settings(work, loss, len(inputs.names)) | PILOT
+        settings = self._settings(work, loss, inputs.names) | PILOT
         pilot = _booster(work, loss, settings, replace(inputs, held_out=inputs.held_out[:0]))
         _grow(pilot, int(np.clip((len(rows) / data.task.width) ** 0.5 / 3, 8, 40)), work, loss)
         residuals = loss.residuals(_running_means(pilot.eval_train), loss.targets(data.y[rows]))
@@ -127,6 +140,8 @@ class Boosting(Learner):
         sources = [which if kind == "column" else which[0][0] for kind, which in inputs.names]
         gains = np.bincount(sources, pilot.feature_importance("gain"))[table.columns]
         ranked = table.columns[np.argsort(-gains, kind="stable")].tolist()
+        # A pair or a cross would not follow a constrained column's direction.
+        ranked = [column for column in ranked if column not in dict(self.monotone)]
         crosses = find_crosses(data, table, residuals, ranked, most=20 if len(singles) > 1 else 6)
         return find_pairs(table, residuals, ranked, most=8), crosses
 

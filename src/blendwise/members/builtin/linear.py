@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
+from scipy.linalg import block_diag
+from scipy.optimize import Bounds, minimize
 
 from ...runtime.arrays import Array, floats
 from ...runtime.rows import is_sparse
@@ -17,6 +18,7 @@ from ...task.losses import Loss
 from ..base import Data, Fit, Learner, Work
 from .encoding import Cross, cells, lookup
 from .inputs import Inputs, SharedInputs, SplitModel, averaged, dense_inputs, high_cardinality
+from .monotone import Directions, feature_directions, weight_bounds
 from .preprocessing import STRAIGHT, is_common, split_table
 from .stopping import Stopper
 
@@ -27,6 +29,8 @@ CACHED_CELLS = 32_000
 PENALTIES = 200 * 0.25 ** np.arange(7)
 # Crosses are mostly noise, so their one-hot columns are smaller, which penalises them more.
 CROSS_SIZE = 0.4
+# Features with bounds stay correlated, so L-BFGS needs more steps with them.
+MAX_STEPS, MAX_STEPS_WITH_BOUNDS = 20, 60
 
 
 class Coefficients(NamedTuple):
@@ -48,6 +52,7 @@ class Additive(Learner):
 
     crossing: bool = False
     straight: bool = False
+    monotone: Directions = ()
 
     @property
     def _ramps(self) -> int:
@@ -73,7 +78,10 @@ class Additive(Learner):
             sparse_train, sparse_held_out = _one_hot_cells(work, crosses)
         loss = data.loss(split.train, log_link=not self.straight)
         some = slice(None, None, 1 + len(split.train) // MAX_ROWS)
-        problem = _Problem(work, loss, split.train[some], dense.train[some], sparse_train[some])
+        directions = feature_directions(data, dense.names, self.monotone, self._ramps)
+        problem = _Problem(
+            work, loss, split.train[some], dense.train[some], sparse_train[some], directions
+        )
 
         def predict(model: Coefficients) -> Array:
             scores = dense.held_out @ model.dense + sparse_held_out @ model.sparse
@@ -140,20 +148,28 @@ class _Problem:
     """L-BFGS in coordinates that undo the columns' correlations, so that it needs few steps.
 
     A `point` has a row for the intercept, each principal axis of `dense`, and each sparse column.
+    A column of `dense` that has one of the `directions` is an axis of its own, with a bound.
     """
 
-    def __init__(self, work: Work, loss: Loss, rows: Array, dense: Array, sparse: Any) -> None:
+    def __init__(
+        self, work: Work, loss: Loss, rows: Array, dense: Array, sparse: Any, directions: Array
+    ) -> None:
         self.deadline, self.loss = work.deadline, loss
         weights, self.targets = work.data.shares_of(rows), loss.targets(work.data.y[rows])
         self.weights = weights.astype(np.float32)[:, None]
         self.centre = dense.mean(axis=0)
         self.dense, self.sparse, self.transposed = dense - self.centre, sparse, sparse.T.tocsr()
-        dense_squares, self.axes = _principal(self.dense)
+        dense_squares, self.axes = _principal_apart(self.dense, directions != 0)
         sparse_squares = np.asarray(sparse.power(2).sum(axis=0)).ravel()
         squares = np.concatenate([[len(rows)], dense_squares, sparse_squares])
         self.curvatures = loss.curvature(self.targets, weights) * squares
         self.point = np.zeros((len(squares), self.targets.shape[1]))
         self.point[0] = loss.best_constant(self.targets, weights)
+        self.bounds = None
+        if directions.any():
+            signs = np.zeros(len(squares))
+            signs[1 : 1 + np.count_nonzero(directions)] = directions[directions != 0]
+            self.bounds = Bounds(*weight_bounds(signs))
 
     def _coefficients(self, point: Array) -> Coefficients:
         point, end = point.astype(np.float32), 1 + self.axes.shape[1]
@@ -191,14 +207,31 @@ class _Problem:
             if self.deadline.expired():
                 raise StopIteration
 
-        options = {"maxiter": 20, "ftol": 2e-5, "maxcor": 6}
+        steps = MAX_STEPS if self.bounds is None else MAX_STEPS_WITH_BOUNDS
+        options = {"maxiter": steps, "ftol": 2e-5, "maxcor": 6}
         start = (self.point / units).ravel()
         found = minimize(
-            objective, start, jac=True, method="L-BFGS-B", options=options, callback=watch
+            objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=self.bounds,
+            options=options,
+            callback=watch,
         )
         self.point = found.x.reshape(self.point.shape) * units
         model = self._coefficients(self.point)
         return model._replace(intercept=model.intercept - self.centre @ model.dense)
+
+
+def _principal_apart(dense: Array, apart: Array) -> tuple[Array, Array]:
+    """The columns that are kept `apart`, as they are, and then the others' principal axes."""
+    if not apart.any():
+        return _principal(dense)
+    squares, axes = _principal(dense[:, ~apart])
+    joined = np.zeros((len(apart), apart.sum() + len(squares)), axes.dtype)
+    joined[np.argsort(~apart, kind="stable")] = block_diag(np.eye(apart.sum()), axes)
+    return np.append(np.square(dense[:, apart]).sum(axis=0), squares), joined
 
 
 def _principal(dense: Array) -> tuple[Array, Array]:

@@ -16,6 +16,7 @@ from ...runtime.steps import Step, chain
 from ...task.losses import Loss
 from ..base import Data, Fit, Learner, Work
 from .inputs import SharedInputs, SplitModel, averaged, dense_inputs, high_cardinality
+from .monotone import Directions, feature_directions, network_bounds
 from .preprocessing import scaled_numbers, whitening
 from .stopping import Stopper
 
@@ -61,6 +62,7 @@ class Perceptron(Learner):
     sparsity: float = 1.0
     effort: float = 1.0
     log_link: bool = True
+    monotone: Directions = ()
 
     def cost(self, data: Data, rows: int) -> float:
         size = self.depth / 2 * (self._width(data) / 96) ** 1.5
@@ -93,12 +95,15 @@ class Perceptron(Learner):
         train, held_out, centre = inputs.train, inputs.held_out, inputs.train.mean(axis=0)
         train -= centre
         held_out -= centre
-        whiten = whitening(train, self.whiten)
+        directions = feature_directions(data, inputs.names, self.monotone, self.ramps)
+        # Whitening would mix a constrained feature with the others.
+        whiten = None if directions.any() else whitening(train, self.whiten)
         if whiten is not None:
             train, held_out = train @ whiten, held_out @ whiten
         columns = scaled_numbers(data, self.ramps).n_squashed
         columns += sum(kind == "indicator" for kind, _ in inputs.names)
-        descent = Descent(work, loss, train, self._schedule(data, loss, len(train), columns))
+        schedule = self._schedule(data, loss, len(train), columns)
+        descent = Descent(work, loss, train, schedule, directions)
         patience = round(PATIENCE * self.effort)
         stopper = Stopper[Layers](work, loss, patience=patience, tolerance=1e-3 / self.effort)
 
@@ -140,9 +145,14 @@ def forward(layers: Layers, X: Array) -> Array:
 
 
 class Descent:
-    """Stochastic gradient descent on the training rows `X`, in single precision."""
+    """Stochastic gradient descent on the training rows `X`, in single precision.
 
-    def __init__(self, work: Work, loss: Loss, X: Array, schedule: Schedule) -> None:
+    Where features have `directions`, each step is projected onto the weights that keep them.
+    """
+
+    def __init__(
+        self, work: Work, loss: Loss, X: Array, schedule: Schedule, directions: Array
+    ) -> None:
         self.work, self.X, self.loss, self.schedule = work, X, loss, schedule
         self.rng, self.steps = np.random.default_rng(work.seed), 0
         self.targets = loss.targets(work.data.y[work.split.train])
@@ -152,6 +162,7 @@ class Descent:
         state = np.zeros((6, count), np.float32)
         self.values, self.gradient, self.momentum, self.move, self.squares, self.mean = state
         self.layers, self.gradients, self.momenta, self.moves = map(self._as_layers, state[:4])
+        self.bounds = network_bounds(directions, self.sizes) if directions.any() else None
         self._initialise()
         self.layers[-1][1][:] = loss.best_constant(self.targets, self.shares[:, 0])
         self.batches = self._batches()
@@ -174,6 +185,10 @@ class Descent:
             spread = (2 / len(weights) if layer else 1 / mean_square) ** 0.5
             weights[:] = self.rng.standard_normal(weights.shape, np.float32) * spread
         self.layers[0][1][:] = self.rng.uniform(-0.5, 0.5, self.sizes[1])
+        if self.bounds is not None:
+            # A weight of the wrong sign is mirrored, so that it does not start at zero.
+            allowed = self.values.clip(*self.bounds) == self.values
+            self.values[:] = np.where(allowed, self.values, -self.values).clip(*self.bounds)
 
     def _batches(self) -> Iterator[Array]:
         size = self.schedule.batch
@@ -182,7 +197,9 @@ class Descent:
             yield from order[: len(order) // size * size].reshape(-1, size)
 
     def averaged(self) -> Layers:
-        return self._as_layers(self.mean.copy())
+        # Rounding may take a mean just past its bound.
+        mean = self.mean.copy() if self.bounds is None else self.mean.clip(*self.bounds)
+        return self._as_layers(mean)
 
     def round(self) -> None:
         for _ in range(self.schedule.steps):
@@ -226,6 +243,8 @@ class Descent:
         # The last layer does not decay, so that easy classes can be predicted with certainty.
         self.values[: -(self.sizes[-2] + 1) * self.sizes[-1]] *= np.float32(1 - self.schedule.decay)
         self.values -= self.move
+        if self.bounds is not None:
+            self.values.clip(*self.bounds, out=self.values)
         # A group lasso on each input's weights silences the columns that do not help.
         first = self.layers[0][0]
         norms = np.sqrt(np.einsum("ij,ij->i", first, first))[:, None]
