@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .runtime import display
+
 if TYPE_CHECKING:
     from .combine.predictions import blend_predictions
     from .estimators.classifier import BlendClassifier
@@ -40,3 +42,14 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _as_html(result: object) -> str | None:
+    try:
+        from .report.notebook import as_html
+    except ModuleNotFoundError:  # A service may have NumPy alone. Its results then show as text.
+        return None
+    return as_html(result)
+
+
+display.renderer = _as_html

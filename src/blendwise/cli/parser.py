@@ -130,7 +130,10 @@ def add_combining(parser: ArgumentParser) -> None:
 def add_training(parser: ArgumentParser) -> None:
     """All that `fit` and `compare` have in common."""
     parser.add_argument("table", metavar="TABLE", help="a CSV, Excel, Parquet or JSON Lines file")
-    add_columns(add_roles(parser, for_learning=True), "--drop", "leave out")
+    roles = add_roles(parser, for_learning=True)
+    add_columns(roles, "--drop", "leave out")
+    add_columns(roles, "--increasing", "the prediction never falls as this rises")
+    add_columns(roles, "--decreasing", "the prediction never rises as this rises")
     group = parser.add_argument_group("members")
     either = group.add_mutually_exclusive_group().add_argument
     either("--preset", choices=PRESETS, help="which members, and how much effort")
@@ -186,6 +189,10 @@ def _predict(parser: ArgumentParser) -> None:
         help="add quantiles, such as 0.1,0.9, for regression",
     )
     add_submission(parser)
+    add("--reasons", type=_count, metavar="N", help="add each row's N strongest columns, in words")
+    add(
+        "--background", metavar="TABLE", help="what --reasons compares with (default: typical rows)"
+    )
     add_reading(parser)
 
 
@@ -193,6 +200,8 @@ def _evaluate(parser: ArgumentParser) -> None:
     add_model_file(parser)
     parser.add_argument("table", metavar="TABLE", help="rows with a target that are new to it")
     add_metric(parser, "the model's own")
+    parser.add_argument("--by", metavar="COL", help="also score each value of this column")
+    parser.add_argument("--report", metavar="FILE", help="write the report, with these scores")
     add_roles(parser, for_learning=False).description = "By default, those given to fit."
     add_reading(parser)
 

@@ -14,12 +14,13 @@ from .console import aside, show, tell
 from .far_dates import FarDates
 from .files import check_outputs, named_columns, open_model, read_options
 from .new_rows import NewRows, id_like, problems
+from .reasons import reason_columns
 from .results import class_columns, prediction_table
 from .submission import sample_for
 
 
 def run(args: Namespace) -> None:
-    check_outputs([args.model, args.table, args.submission], table=args.out)
+    check_outputs([args.model, args.table, args.submission, args.background], table=args.out)
     model = open_model(args)
     if (args.interval or args.quantile) and model.intervals is None:
         option = "--interval" if args.interval else "--quantile"
@@ -30,9 +31,11 @@ def run(args: Namespace) -> None:
     keep = [*([id_column] if id_column else []), *named_columns(args.keep, rows.source)]
     sample = sample_for(model, args, rows.source.names, id_column)
     batches, far_dates = rows.read({}, sample.id_columns if sample else keep), FarDates(model)
+    reasons = reason_columns(model, args)
     tables = (
         prediction_table(
-            batch.kept.get_columns(), _predicted(model, far_dates.counted(batch.frame), args)
+            batch.kept.get_columns(),
+            _predicted(model, far_dates.counted(batch.frame), args) | reasons(batch.frame),
         )
         for batch in batches
     )

@@ -21,12 +21,19 @@ def fit_settings(args: Namespace, target: Target) -> Settings:
         estimators=args.members or args.preset or "default",
         cv=args.holdout or args.folds or "auto",
         refit=False if args.no_refit else "auto",
+        monotone=_monotone(args),
         n_jobs=args.jobs,
         client=args.scheduler,
         memory=args.cache,
         verbose=int(sys.stderr.isatty()),
         **combining(args, target),
     )
+
+
+def _monotone(args: Namespace) -> dict[str, int]:
+    if both := set(args.increasing) & set(args.decreasing):
+        raise ValueError(f'Column "{min(both)}" cannot be both increasing and decreasing.')
+    return dict.fromkeys(args.increasing, 1) | dict.fromkeys(args.decreasing, -1)
 
 
 def seconds_left(args: Namespace) -> float:

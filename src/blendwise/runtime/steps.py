@@ -15,6 +15,7 @@ from .rows import dense_columns, is_sparse
 FLOOR = 1e-6
 # Steps that double their input could otherwise unfold a small file into any amount of memory.
 MOST_OUTPUTS = 2**20
+KEPT_BITS = 34
 
 
 class Step(ABC):
@@ -252,6 +253,12 @@ def one_versus_rest(X: Array) -> Array:
     return normalise(chances + ~chances.any(axis=1, keepdims=True))
 
 
+def round_off(X: Array) -> Array:
+    """Keep the leading `KEPT_BITS` of each number, which is about ten digits."""
+    fractions, exponents = np.frexp(X)
+    return np.ldexp(np.rint(fractions * 2**KEPT_BITS), exponents - KEPT_BITS)
+
+
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda X: X,
     "sigmoid": sigmoid,
@@ -263,6 +270,7 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda X: np.maximum(X, 0),
     "tanh": np.tanh,
     "round": np.rint,
+    "round_off": round_off,
     "both_classes": both_classes,
     "single_precision": single_precision,
     "one_versus_rest": one_versus_rest,

@@ -37,6 +37,7 @@ class Settings:
     costs: Mapping[tuple[Any, Any], float] | None = None
     max_members: int | None = None
     columns: Mapping[Any, str] | None = None
+    monotone: Mapping[Any, int] | None = None
     time_limit: float | None = None
     n_jobs: int | None = -1
     client: Any = None
