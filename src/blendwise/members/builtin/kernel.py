@@ -16,10 +16,11 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ...runtime.arrays import Array, floats
 from ...runtime.dense import KernelMachine
-from ...runtime.steps import Affine, Linear, Step, average, chain
+from ...runtime.steps import Affine, Linear, Mix, Step, average, chain, concat, select
 from ...table.values.levels import MIN_ROWS
 from ..base import Data, Fit, Learner, Work
 from .inputs import SharedInputs, SplitModel, dense_inputs, high_cardinality
+from .monotone import Directions, feature_directions, signed_least_squares, without_free_ramps
 from .preprocessing import whitening
 from .stopping import Stopper
 
@@ -27,6 +28,7 @@ CUSP_OFFSET = 1e-4
 PASSES = 4
 # The rows are divided into groups this many times, and each group gives a centre.
 GROUPINGS = 2
+MONOTONE_RAMPS = 8
 UNEXPLAINED_NOISE = 0.03
 PILOT_ROWS, GRADIENT_ROWS = 1500, 600
 MAX_DIRECTIONS, MAX_GRADIENT_OUTPUTS = 64, 8
@@ -37,14 +39,18 @@ type Machine = tuple[Linear, Step]
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """Centred training rows and targets. A *stretch* is a matrix that `X` is multiplied by."""
+    """Centred training rows and targets. A *stretch* is a matrix that `X` is multiplied by.
+
+    The `constrained` features are zeros in `X`, and `targets` are less a first fit to them.
+    """
 
     X: Array
     targets: Array
     weights: Array
+    constrained: Array
 
     def take(self, rows: Array) -> _Rows:
-        return _Rows(self.X[rows], self.targets[rows], self.weights[rows])
+        return _Rows(self.X[rows], self.targets[rows], self.weights[rows], self.constrained[rows])
 
     def normalised(self, stretch: Array) -> Array:
         """The same stretch, scaled so that the usual distance between rows is 1."""
@@ -57,7 +63,8 @@ class KernelRidge(Learner):
     """Kernel ridge regression on at most `max_rows` rows.
 
     `power` is how far the distance follows the last fit, and `by_column` how far it stretches
-    single columns and not mixtures of them.
+    single columns and not mixtures of them. A kernel has no direction, so it does not see the
+    `monotone` columns. Each of those adds a piecewise line of its own.
     """
 
     kernel: str = "laplace"
@@ -68,6 +75,7 @@ class KernelRidge(Learner):
     whiten: float = 0.0
     max_rows: int = 3000
     for_classes: bool = True
+    monotone: Directions = ()
 
     def suited(self, data: Data) -> Learner:
         return replace(self, for_classes=bool(data.task.n_classes))
@@ -80,17 +88,28 @@ class KernelRidge(Learner):
     def averages(self) -> bool:
         return False
 
+    @property
+    def _ramps(self) -> int:
+        return MONOTONE_RAMPS if self.monotone else 0
+
     def cost(self, data: Data, rows: int) -> float:
         return 0.01 + 5e-8 * min(rows, self.max_rows) ** 2
 
     def fit(self, work: Work) -> Fit:
         data, rng = work.data, np.random.default_rng(work.seed)
         loss = data.loss(work.split.train, log_link=True).least_squares
-        inputs = dense_inputs(work, crosses=high_cardinality(work))
+        inputs = dense_inputs(work, self._ramps, high_cardinality(work))
+        inputs = without_free_ramps(data, inputs, self.monotone, self._ramps)
+        directions = feature_directions(data, inputs.names, self.monotone, self._ramps)
+        is_free, signs = directions == 0, directions[directions != 0]
         mean_row = inputs.train.mean(axis=0)
         targets, weights = loss.targets(data.y[work.split.train]), data.shares_of(work.split.train)
         mean_target = np.average(targets, axis=0, weights=weights)
-        rows = _Rows(inputs.train - mean_row, (targets - mean_target).astype(np.float32), weights)
+        X, targets = inputs.train - mean_row, targets - mean_target
+        constrained = X[:, ~is_free]
+        first_slopes = signed_least_squares(constrained, targets, weights, signs)
+        targets -= constrained @ first_slopes
+        rows = _Rows(X * is_free, targets.astype(np.float32), weights, constrained)
         unscale = Affine(
             np.full(len(mean_target), loss.scale), mean_target * loss.scale + loss.shift
         )
@@ -100,11 +119,14 @@ class KernelRidge(Learner):
         stretches = islice(self._stretches(rows), PASSES) if stretch is None else [stretch]
         stopper = Stopper[Machine](work, loss, patience=1, tolerance=0.003)
         for stretch in stretches:
-            projection = Linear(floats(stretch), floats(-mean_row @ stretch))
-            machine = (
-                projection,
-                chain(self._on_centres(rows, stretch, rng), unscale, loss.inverse_link),
-            )
+            matrix = floats(stretch) * is_free[:, None]
+            step: Step
+            if is_free.all():
+                step = self._on_centres(rows, stretch, rng)
+            else:
+                step, slopes = self._with_lines(rows, stretch, rng, first_slopes, signs)
+                matrix = np.column_stack([matrix, np.eye(len(matrix))[:, ~is_free] @ slopes])
+            machine = Linear(matrix, -mean_row @ matrix), chain(step, unscale, loss.inverse_link)
             if not stopper.goes_on(partial(chain(*machine), floats(inputs.held_out)), machine):
                 break
         return stopper.result(SplitModel(stopper.model, inputs.names, loss))
@@ -183,8 +205,25 @@ class KernelRidge(Learner):
         solution = _solve(normal, 1e-12 * normal.trace(), similarities.T @ (rows.targets / roots))
         return replace(machine, points=floats(centres.T), weights=floats(solution))
 
+    def _with_lines(
+        self, rows: _Rows, stretch: Array, rng: np.random.Generator, first: Array, signs: Array
+    ) -> tuple[Step, Array]:
+        """A step that adds its last input to a kernel of the others, and that input's slopes.
+
+        The slopes explain what the kernel leaves of the targets by what it leaves of the
+        constrained features (Speckman, 1988).
+        """
+        both = np.column_stack([rows.targets + rows.constrained @ first, rows.constrained])
+        machine = self._on_centres(replace(rows, targets=both), stretch, rng)
+        left = both - machine(floats(rows.X @ stretch))
+        slopes = signed_least_squares(left[:, 1:], left[:, :1], rows.weights, signs)
+        machine = replace(machine, weights=machine.weights @ np.vstack([1, -slopes]))
+        size = stretch.shape[1]
+        terms = concat(chain(select(range(size)), machine), select([size]))
+        return chain(terms, Mix(np.ones(2))), slopes
+
     def assemble(self, data: Data, models: Sequence[SplitModel[Machine]], rows: Array) -> Step:
-        shared, steps = SharedInputs(data, models, rows), []
+        shared, steps = SharedInputs(data, models, rows, self._ramps), []
         for model in models:
             projection, rest = model.parameters
             weights = shared.widened(model, projection.weights)
