@@ -91,6 +91,12 @@ def test_an_interval_is_a_parameter(server, regressor):
     np.testing.assert_allclose(answer[["lower", "upper"]], regressor.predict_interval(ROWS, 0.8))
 
 
+def test_quantiles_are_a_parameter(server, regressor):
+    answer = pd.DataFrame(server({"dataframe_records": ROWS, "params": {"quantiles": [0.1, 0.9]}}))
+    expected = regressor.predict_quantile(ROWS, [0.1, 0.9])
+    np.testing.assert_allclose(answer[["quantile_0.1", "quantile_0.9"]], expected)
+
+
 def test_a_missing_column_is_named(server):
     with pytest.raises(urllib.error.HTTPError) as refusal:
         server({"dataframe_records": [{"rooms": 3}]})
