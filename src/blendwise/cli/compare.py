@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from ..runtime.messages import on_command_line
 from ..runtime.wording import counted
 from ..training.comparison import compare_methods
 from ..training.inputs import FitArguments
@@ -22,7 +23,16 @@ def run(args: Namespace) -> None:
     }
     settings = replace(fit_settings(args, training.target), columns=kinds)
     facts = announce(training, args.json)
-    arguments = FitArguments(training.rows.X, training.target.y, **training.rows.extras)
+    rows = training.rows
+    arguments = FitArguments(
+        rows.X,
+        training.target.y,
+        **rows.extras,
+        schema=training.schema,
+        set_aside=training.set_aside,
+    )
     result = compare_methods(within_time_limit(settings, args, FITS), arguments, args.test_size)
-    text = f"Scores on {counted(result.test_rows, 'test row')}, best first\n\n{result}"
-    show(facts | result.to_dict(), text, args.json)
+    reason = on_command_line(result.splits.message)
+    text = f"{reason}\n\nScores on {counted(result.test_rows, 'test row')}, best first\n\n{result}"
+    splits = {"kind": result.splits.kind, "reason": reason}
+    show(facts | result.to_dict() | {"splits": splits}, text, args.json)

@@ -7,6 +7,7 @@ from functools import cached_property
 from shlex import quote
 from typing import Any
 
+from ..runtime.arrays import Array
 from ..runtime.columns import KINDS, Column
 from ..runtime.messages import on_command_line
 from ..runtime.metadata import TrainingFile
@@ -50,6 +51,13 @@ class TrainingTable:
         return infer_schema(X, columns=declared, file=self.columns.table, quiet=True)
 
     @property
+    def set_aside(self) -> dict[str, Array]:
+        """The columns that are not learned from, and may still name an entity."""
+        frame, options = self.columns.table.frame, self.columns.set_aside
+        names = [name for name, option in options.items() if option in ("--id", "--drop")]
+        return {name: frame[name].to_numpy()[self.rows.positions] for name in names}
+
+    @property
     def metadata(self) -> TrainingFile:
         labels = self.target.labels
         return replace(self.columns.metadata, labels=tuple(labels) if labels else None)
@@ -77,7 +85,9 @@ def read_training_table(args: Namespace) -> TrainingTable:
     if not features:
         raise ValueError(f"{table.file} has no column to learn {quoted(name)} from.")
     rows = labelled_rows(table.frame, features, columns.metadata, table.file)
-    return TrainingTable(columns, rows, read_target(table, name, rows.y, rows.positions, args.task))
+    return TrainingTable(
+        columns, rows, read_target(table, name, rows.y, rows.positions, args.task, args.metric)
+    )
 
 
 def _declared(args: Namespace, source: Source) -> dict[str, str]:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from html import escape
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,18 @@ from ..combine.verdict import Judge, Scored
 from ..runtime.messages import warn
 from ..runtime.records import BLEND
 from ..runtime.rows import take_rows
+from ..runtime.splitting import Splits
 from ..runtime.wording import figure, html_table, text_table
-from ..splits.layout import Layout, as_groups, as_time
 from ..splits.plan import plan_splits
 from ..table.values.infer import as_table
 from ..task.metrics import part
-from ..task.target import as_target, as_weights, classification
+from ..task.target import as_target
 from .cache import Memo
 from .engine import Outcome, fit_blend
 from .evaluation import new_rows
-from .inputs import FitArguments, same_length
+from .inputs import FitArguments, prepare
+from .member_list import listed_members
+from .planning import choose_splits
 from .settings import Settings
 
 HOLDOUT, FOLDS = 0.25, 5
@@ -43,12 +45,16 @@ class Method:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`methods` are best first, and can be indexed by name. `advice` is one sentence."""
+    """`methods` are best first, and can be indexed by name. `advice` is one sentence.
+
+    `splits` says how the test rows, and the methods' own held-out rows, were set aside.
+    """
 
     methods: tuple[Method, ...]
     metric: str
     test_rows: int
     advice: str
+    splits: Splits
 
     def __iter__(self) -> Iterator[Method]:
         return iter(self.methods)
@@ -60,7 +66,7 @@ class Comparison:
         return {method.name: method for method in self}[name]
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"splits": {"kind": self.splits.kind, "reason": str(self.splits)}}
 
     def _cells(self) -> list[list[str]]:
         rows = [["method", self.metric, "fit s", "members' rows", "combiner's rows"]]
@@ -84,7 +90,7 @@ def compare_methods(settings: Settings, arguments: FitArguments, test_size: floa
     if not 0 < test_size < 1:
         raise ValueError(f"test_size must lie between 0 and 1; got {test_size!r}.")
     settings = replace(settings, random_state=settings.draw_seed())
-    train, test = _train_and_test(settings, arguments, test_size)
+    train, test, splits = _train_and_test(settings, arguments, test_size)
     blends, singles = _fitted(settings, train)
     extras = (test.sample_weight, test.groups, test.time)
     tested = new_rows(blends["stacking"].predictor, test.X, test.y, settings.scoring, *extras)
@@ -100,24 +106,33 @@ def compare_methods(settings: Settings, arguments: FitArguments, test_size: floa
     methods = [
         Method(n, scores[n].score, scores[n].interval, *facts[n]) for n in judge.ranked(scores)
     ]
-    return Comparison(tuple(methods), tested.metric.name, len(tested.y), _advice(judge, scores))
+    advice = _advice(judge, scores)
+    return Comparison(tuple(methods), tested.metric.name, len(tested.y), advice, splits)
 
 
-def _train_and_test(settings: Settings, given: FitArguments, share: float) -> list[FitArguments]:
+def _train_and_test(
+    settings: Settings, given: FitArguments, share: float
+) -> tuple[FitArguments, FitArguments, Splits]:
+    """The splits are chosen once, so that the test rows and every method follow the same ones."""
+    with warnings.catch_warnings(action="ignore"):  # The fits say all of it again.
+        inputs = prepare(given, settings, listed_members(settings))
+    # Every method makes its own splits, so a splitter has no say.
+    cv = settings.cv if isinstance(settings.cv, Real) else "auto"
+    choice, data = choose_splits(replace(settings, cv=cv), inputs), inputs.data
+    layout = choice.layout
+    [split] = plan_splits(share, layout, data.seed, X=None, y=data.y, groups=None)
     X, y = as_table(given.X), as_target(given.y)
-    rows = same_length(X, y, "X", "y")
-    weights = as_weights(given.sample_weight, rows)
-    groups, time = as_groups(given.groups, rows), as_time(given.time, rows)
-    strata = classification(y).encode(y) if settings.for_classes else None
-    [split] = plan_splits(
-        share, Layout(rows, strata, groups, time), settings.random_state, X, y, None
-    )
-    return [
+    train, test = (
         FitArguments(
-            take_rows(X, side), y[side], part(weights, side), part(groups, side), part(time, side)
+            take_rows(X, inputs.kept[side]),
+            y[inputs.kept[side]],
+            sample_weight=data.weights_of(side),
+            groups=part(layout.groups, side),
+            time=part(layout.time, side),
         )
         for side in (split.train, split.held_out)
-    ]
+    )
+    return train, test, choice.splits
 
 
 def _fitted(settings: Settings, train: FitArguments) -> tuple[dict[str, Outcome], Outcome]:

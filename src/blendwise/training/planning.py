@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..combine.inspection import weight_option
 from ..members.adapter import Adapter, seeds_globally
 from ..members.base import Data, Learner
 from ..members.presets import LISTED_PLANS, Plans, plan_for
@@ -120,7 +119,7 @@ def choose_splits(settings: Settings, inputs: Inputs) -> Choice:
 
 def _table(inputs: Inputs) -> Table:
     data = inputs.data
-    return Table(data.schema, data.X, data.matrix, data.task, data.y)
+    return Table(data.schema, data.X, data.matrix, data.task, data.y, inputs.set_aside)
 
 
 def _has_validation_rows(inputs: Inputs) -> bool:
@@ -182,7 +181,7 @@ def _warn_of_unweighted(learners: Mapping[str, Learner], data: Data) -> None:
     unweighted = [
         name
         for name, each in learners.items()
-        if isinstance(each, Adapter) and not each.prefit and not weight_option(each.estimator)
+        if isinstance(each, Adapter) and not each.takes_weights
     ]
     if unweighted:
         warn(

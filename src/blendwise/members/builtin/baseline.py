@@ -17,9 +17,10 @@ from ...splits.dates import time_column, usual_range
 from ...splits.layout import Layout, ranks
 from ..base import Data, Work
 from .encoding import Cross, cells, lookup
+from .holidays import find_holidays
 from .inputs import SharedInputs, SplitModel, dense_inputs
 from .preprocessing import is_common, scaled_numbers, split_table
-from .ridge import IDENTITY, LOG, LOGIT, Design, Link, fit_ridge
+from .ridge import IDENTITY, LOG, LOGIT, Design, Link, RidgeFit, fit_ridge
 
 # A row weighs half as much as one that is this share of the training rows later.
 HALF_LIFE = 0.5
@@ -72,47 +73,63 @@ def fit_baseline(work: Work) -> Baseline:
     rows = train[sample]
     columns, clock, levels = _Columns(work), _Clock(data, train), _Levels(work)
     matrix = columns.shared.prepare(data.matrix[rows])
-    by_time = [term(matrix) for term in clock.terms]
     by_level = levels.blocks(sample, clock.level_terms(damping=0.0)(matrix))
-    design = Design(
-        dense=[*by_time, *(block[sample] for block in columns.blocks)],
-        sparse=by_level,
-        sparse_floors=LEVEL_PENALTIES * (len(by_level) // len(LEVEL_PENALTIES)),
-    )
-    y, weights = data.y[rows], recent_weights(work)[rows]
-    link, ending, intercept, blocks = _best_fit(data, design, y, weights)
+    floors = LEVEL_PENALTIES * (len(by_level) // len(LEVEL_PENALTIES))
+    by_column = [block[sample] for block in columns.blocks]
+    weights = recent_weights(work)[rows]
 
-    of_time, blocks = blocks[: len(by_time)], blocks[len(by_time) :]
+    def fitted(scale: _Scale) -> tuple[_Scale, RidgeFit]:
+        design = Design([*(term(matrix) for term in clock.terms), *by_column], by_level, floors)
+        return scale, fit_ridge(design, scale.targets, weights, scale.link)
+
+    scale, fit = min(
+        map(fitted, _scales(data, rows)), key=lambda each: each[0].unit * each[1].error
+    )
+    if clock.has_years and data.task.width == 1:
+        residuals = fit.residuals[:, 0]
+        if holidays := find_holidays(matrix[:, clock.column], residuals, clock.column):
+            clock.terms.append(holidays)
+            scale, fit = fitted(scale)
+
+    of_time, blocks = fit.blocks[: len(clock.terms)], fit.blocks[len(clock.terms) :]
     of_columns, of_levels = blocks[: len(columns.blocks)], blocks[len(columns.blocks) :]
     drift = clock.drift(*of_time[:2])
     terms = [
-        chain(concat(*clock.terms), Linear(np.vstack(of_time), intercept)),
+        chain(concat(*clock.terms), Linear(np.vstack(of_time), fit.intercept)),
         drift,
         columns.step(of_columns),
         *levels.steps(of_levels, clock),
     ]
     scores = chain(columns.shared.prepare, concat(*terms), Mix(np.ones(len(terms))))
-    return Baseline(chain(scores, ending), chain(columns.shared.prepare, drift), link is LOG)
+    step, drift = chain(scores, scale.ending), chain(columns.shared.prepare, drift)
+    return Baseline(step, drift, multiplies=scale.link is LOG)
 
 
-def _best_fit(
-    data: Data, design: Design, y: Array, weights: Array
-) -> tuple[Link, Step, Array, list[Array]]:
-    """The link, the step from scores to predictions, the intercepts, and each block's weights."""
+@dataclass(frozen=True, eq=False)
+class _Scale:
+    """`targets` are in multiples of `unit`, and `ending` makes predictions of scores."""
+
+    link: Link
+    targets: Array
+    unit: float
+    ending: Step
+
+
+def _scales(data: Data, rows: Array) -> list[_Scale]:
+    """The ways in which effects could combine: in each class's odds, or as sums or products."""
+    y = data.task.perfect(data.y[rows])
     if data.task.n_classes:
-        # Each class against the rest.
-        fit = fit_ridge(design, data.task.perfect(y), weights, LOGIT)
-        ending = chain(Apply("sigmoid"), *[Apply("normalise")] * (data.task.width > 1))
-        return LOGIT, ending, fit.intercept, fit.blocks
+        ending = chain(Apply("sigmoid"), Apply("normalise") if data.task.width > 1 else chain())
+        return [_Scale(LOGIT, y, 1.0, ending)]
     mean, spread = float(y.mean()), float(y.std()) or 1.0
-    added = fit_ridge(design, (y[:, None] - mean) / spread, weights, IDENTITY)
-    if y.min() >= 0 and mean > 0:
-        multiplied = fit_ridge(design, y[:, None] / mean, weights, LOG)
-        if multiplied.error * mean < added.error * spread:
-            limits = Clip(np.log(LEAST_OF_MEAN), np.ceil(np.log(MOST_OF_LARGEST * y.max() / mean)))
-            ending = chain(limits, Apply("exp"), Affine(floats([mean]), np.zeros(1)))
-            return LOG, ending, multiplied.intercept, multiplied.blocks
-    return IDENTITY, Affine(floats([spread]), floats([mean])), added.intercept, added.blocks
+    sums = _Scale(IDENTITY, (y - mean) / spread, spread, Affine(floats([spread]), floats([mean])))
+    if y.min() < 0 or mean == 0:
+        return [sums]
+    limits = Clip(np.log(LEAST_OF_MEAN), np.ceil(np.log(MOST_OF_LARGEST * y.max() / mean)))
+    ending = chain(limits, Apply("exp"), Affine(floats([mean]), np.zeros(1)))
+    products = _Scale(LOG, y / mean, mean, ending)
+    # A Tweedie loss cannot be trained on the negative residuals that sums leave.
+    return [sums, products] if data.objective.tweedie_power is None else [products]
 
 
 def _time_column(data: Data) -> int | None:
@@ -131,6 +148,7 @@ class _Clock:
         self.first, last = usual_range(times)
         self.column, self.span = column or 0, last - self.first
         self.terms = [self._ramps([0], 1), self._ramps(np.arange(STEPS) / STEPS, 1 / STEPS)]
+        self.has_years = False
         if column is not None and self.span and data.schema.columns[column].kind == "date":
             self.terms += self._seasons(data, np.unique(times[np.isfinite(times)]))
 
@@ -145,6 +163,7 @@ class _Clock:
         resolution, seasons = np.median(np.diff(days)), list[Step]()
         if self.span > YEAR > 2 * resolution:
             seasons.append(Waves(self.column, YEAR / np.arange(1, YEARLY_WAVES + 1)))
+        self.has_years = self.span > YEAR and resolution < WEEK
         if self.span > WEEK > resolution:
             weekday = np.flatnonzero(data.schema.owners == self.column)[WEEKDAY]
             seasons.append(Indicators(indices([weekday] * WEEK), floats(range(WEEK))))

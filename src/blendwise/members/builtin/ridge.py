@@ -66,22 +66,26 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class RidgeFit:
-    """Coefficients have a column for each output. `error` is the root mean square on the rows."""
+    """Coefficients have a column for each output. `error` is the root mean square on the rows.
+
+    `residuals` are scaled to have about the same spread in every row.
+    """
 
     intercept: Array
     blocks: list[Array]
     error: float
+    residuals: Array
 
 
 def fit_ridge(design: Design, targets: Array, weights: Array, link: Link) -> RidgeFit:
     """One model for each column of `targets`, which should be of the order of 1."""
     weights = weights / weights.mean()
     coefficients = np.column_stack([_fit_one(design, y, weights, link) for y in targets.T])
-    errors = targets - link.mean(np.minimum(design.times(coefficients), MAX_SCORE))
+    scores = design.times(coefficients)
+    means = link.mean(scores if link is IDENTITY else np.clip(scores, -MAX_SCORE, MAX_SCORE))
+    error = float(np.sqrt(np.mean(weights @ (targets - means) ** 2) / len(means)))
     intercept, *blocks = np.split(coefficients, np.cumsum(design.sizes)[:-1])
-    return RidgeFit(
-        intercept[0], blocks, float(np.sqrt(np.mean(weights @ errors**2) / len(errors)))
-    )
+    return RidgeFit(intercept[0], blocks, error, (targets - means) / np.sqrt(link.slope(means)))
 
 
 def _fit_one(design: Design, y: Array, weights: Array, link: Link) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.arrays import Array, floats, indices
 from ...runtime.features import Pairs
-from ...runtime.steps import Mix, Step, average, chain, concat
+from ...runtime.steps import Affine, Mix, Step, average, chain, concat
 from ..base import Data, Fit, Learner, Work
 from .baseline import Baseline, fit_baseline, recent_weights
 
@@ -49,20 +49,34 @@ class Trend(Learner):
 
 
 def _alone(work: Work, baseline: Baseline) -> Fit:
+    step, level = baseline.step, work.data.objective.quantile
+    if level is not None:
+        step = chain(step, _to_quantile(work, baseline, level))
     held_out, started = work.split.held_out, time.perf_counter()
-    outputs = baseline.step(work.data.matrix[held_out]) if len(held_out) else None
-    return Fit(baseline.step, outputs, predict_time=time.perf_counter() - started)
+    outputs = _in_batches(step, work.data.matrix[held_out]) if len(held_out) else None
+    return Fit(step, outputs, predict_time=time.perf_counter() - started)
+
+
+def _to_quantile(work: Work, baseline: Baseline, level: float) -> Step:
+    """From the baseline's mean to the quantile of a `level`, by the training rows' residuals."""
+    train, expected = work.split.train, _in_batches(baseline.step, work.data.matrix)
+    residuals, weights = _residuals(work, baseline, expected)
+    quantile = np.quantile(residuals[train], [level], weights=weights[train], method="inverted_cdf")
+    return Affine(quantile, np.zeros(1)) if baseline.multiplies else Affine(np.ones(1), quantile)
+
+
+def _residuals(work: Work, baseline: Baseline, expected: Array) -> tuple[Array, Array]:
+    """Each row's ratio to, or difference from, what is `expected`, and its weight."""
+    y, weights = work.data.y, recent_weights(work)
+    if baseline.multiplies:
+        # A ratio to a larger amount is known more closely, as a Poisson count is.
+        return y / expected[:, 0], weights * expected[:, 0]
+    return y - expected[:, 0], weights
 
 
 def _under_residuals(work: Work, baseline: Baseline, learner: Learner) -> Fit:
-    data, held_out = work.data, work.split.held_out
-    expected, weights = _in_batches(baseline.step, data.matrix), recent_weights(work)
-    if baseline.multiplies:
-        # A ratio to a larger amount is known more closely, as a Poisson count is.
-        residuals, weights = data.y / expected[:, 0], weights * expected[:, 0]
-    else:
-        residuals = data.y - expected[:, 0]
-    fit = _fitted(learner, work, residuals, weights)
+    held_out, expected = work.split.held_out, _in_batches(baseline.step, work.data.matrix)
+    fit = _fitted(learner, work, *_residuals(work, baseline, expected))
     together = Pairs("product" if baseline.multiplies else "sum", indices([0]), indices([1]))
     model = fit.model and chain(concat(baseline.step, fit.model), together)
     if fit.outputs is None:
@@ -83,7 +97,7 @@ def _with_drift(work: Work, baseline: Baseline, learner: Learner) -> Fit:
 
 def _fitted(learner: Learner, work: Work, y: Array, weights: Array) -> Fit:
     """A fit to other targets and weights. Its model is a step, if it is to be kept."""
-    data = replace(work.data, y=y, weights=weights)
+    data = work.data.with_target(work.data.task, y, weights, work.data.objective)
     fit = learner.fit(replace(work, data=data))
     model = learner.assemble(data, [fit.model], work.split.train) if work.keep else None
     return replace(fit, model=model)
