@@ -47,7 +47,13 @@ def run(args: Namespace) -> None:
     tell(message(t"{args.test}: {note}") for note in (test.notes if test else ()))
 
     rows = training.rows
-    arguments = FitArguments(rows.X, training.target.y, **rows.extras, schema=training.schema)
+    arguments = FitArguments(
+        rows.X,
+        training.target.y,
+        **rows.extras,
+        schema=training.schema,
+        set_aside=training.set_aside,
+    )
     outcome = fit_blend(within_time_limit(settings, args), arguments)
     predictor = outcome.predictor
     predictor.metadata.file = training.metadata
