@@ -97,6 +97,17 @@ def test_a_loaded_model_decides_and_is_judged_by_the_same_metric(tmp_path):
     assert (loaded.predict(X) != loaded.predict_proba(X).argmax(axis=1)).any()
 
 
+def test_a_loaded_model_is_judged_by_its_costs(tmp_path):
+    rng, X = columns(400)
+    y = np.array(["ok", "worn", "broken"])[np.digitize(X[:, 0] + rng.normal(size=400), [0.5, 1.5])]
+    model = BlendClassifier(["linear"], costs={("broken", "ok"): 20}, **QUICK).fit(X, y)
+    model.save(tmp_path / "model.blend")
+    predicted = load(tmp_path / "model.blend").predict(X)
+    costs = np.where((y == "broken") & (predicted == "ok"), 20, y != predicted)
+    assert model.evaluate(X, y).leaderboard["blend"].score == pytest.approx(costs.mean())
+    assert np.mean(predicted[y == "broken"] == "ok") < 0.15
+
+
 def test_a_preset_keeps_an_amount_from_going_negative_and_own_members_are_left_alone(tmp_path):
     (X, y), (new, _) = claims(1000, seed=0), claims(1000, seed=1)
     model = BlendRegressor("fast", **QUICK).fit(X, y)
@@ -135,6 +146,13 @@ def test_a_wild_target_is_named_and_only_a_preset_leaves_it_out():
     assert weights.all()
     with pytest.warns(UserWarning, match="99,999,999 in row 3 .* distort"):
         assert 3 in BlendRegressor([Ridge()], **QUICK).fit(X, y).held_out_.rows
+
+
+def test_a_wild_target_does_not_bring_weights_to_a_scorer_that_takes_none():
+    X = columns(100)[1]
+    with pytest.warns(UserWarning, match="left out"):
+        model = BlendRegressor("fast", scoring=UNKNOWN, **QUICK).fit(X, np.append(X[1:, 0], 1e9))
+    assert len(model.held_out_.rows) == 99
 
 
 def test_no_row_of_a_long_tail_is_left_out():

@@ -27,6 +27,8 @@ LEAST_SHARE_OF_EQUAL = 0.25
 # few, so it takes as many as make so many numbers, and at least the best so many.
 POOLED_CELLS, LEAST_POOLED = 2_000_000, 48
 MOST_RANKS = 2001
+# Intercepts are a real shift if their mean square is this many times their prior's variance.
+REAL_SHIFT = 2.0
 # A searched scale and shift are kept if they gain this share of the loss over the number of rows,
 # which is about three times what fitting them to noise gains.
 LINE_PENALTY = 3.0
@@ -205,8 +207,8 @@ def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Array, Arr
     fit = partial(fit_pool, task, scores, sample.y, sample.shares, prior=prior, precision=precision)
     weights, intercepts = fit()
     spread = float(np.mean(intercepts**2)) if task.n_classes else 0.0
-    if spread * INTERCEPT_PRECISION > 2:
-        # Intercepts this far from zero are a real shift, which the usual prior would half undo.
+    if spread * INTERCEPT_PRECISION > REAL_SHIFT:
+        # The usual prior would half undo the shift.
         return fit(intercept_precision=1 / spread)
     return weights, intercepts
 

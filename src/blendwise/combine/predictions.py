@@ -11,7 +11,7 @@ from ..runtime.blend import Decision, probabilities
 from ..runtime.messages import warn
 from ..runtime.records import BLEND, Leaderboard, Verdict
 from ..runtime.rows import column_names, is_frame
-from ..runtime.steps import Step, normalise
+from ..runtime.steps import Step
 from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
 from ..task.metrics import part
@@ -25,13 +25,10 @@ from ..task.target import (
     guess_kind,
 )
 from .crossfit import combine
-from .flags import flags
 from .pool import cross_calibrate
 from .recipes import recipe_for
 from .sample import Sample
-
-# Saved probabilities may have been rounded, so their sum may be this far from 1.
-ROUNDED_SUM = 0.05
+from .screening import flags
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,10 +60,7 @@ class PredictionBlend:
         return [name for name, step in self._calibrations.items() if step]
 
     def predict(self, predictions: Mapping[str, Any]) -> Array:
-        blend = self._blend(predictions)
-        return (
-            self._task.labels(self._decision.codes(blend)) if self._task.n_classes else blend[:, 0]
-        )
+        return self._task.decided(self._blend(predictions), self._decision)
 
     @property
     def predict_proba(self) -> Any:
@@ -84,11 +78,11 @@ class PredictionBlend:
         columns, rows = [], len(given[self.members_[0]])
         for name, calibration in self._calibrations.items():
             values = _as_columns(name, given[name], self._task, rows)
-            if calibration is None and not _are_predictions(values, self._task):
+            if calibration is None and not self._task.are_predictions(values):
                 raise ValueError(
                     f'"{name}" gave probabilities for the held-out rows, but not here.'
                 )
-            columns.append(calibration(values) if calibration else _tidy(values, self._task))
+            columns.append(calibration(values) if calibration else self._task.tidied(values))
         return self._step(np.concatenate(columns, axis=1))
 
     def __repr__(self) -> str:
@@ -166,11 +160,11 @@ def blend_predictions(
     columns = []
     for name, values in given.items():
         values = _as_columns(name, values, problem, len(y), kept)
-        if not _are_predictions(values, problem):
+        if not problem.are_predictions(values):
             calibrations[name], values = cross_calibrate(
                 problem, values, codes, weights, layout, random_state
             )
-        columns.append(_tidy(values, problem))
+        columns.append(problem.tidied(values))
     names = list(given)
     sample = Sample(metric, names, columns, codes, weights, columns, ())
     doubts = flags(sample)
@@ -235,21 +229,5 @@ def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice
         codes = np.arange(task.width)
         return np.polyval(np.polyfit(task.labels(codes), codes, deg=1), array)
     if array.shape[1] > task.width:
-        return array[:, 1:] if _are_predictions(array, task) else array[:, 1:] - array[:, :1]
+        return array[:, 1:] if task.are_predictions(array) else array[:, 1:] - array[:, :1]
     return array
-
-
-def _are_predictions(values: Array, task: Task) -> bool:
-    if not task.n_classes or not values.size:
-        return True
-    if values.shape[1] < task.width:
-        return False
-    add_up = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=ROUNDED_SUM)
-    return bool(values.min() >= 0 and values.max() <= 1 + 1e-6 and add_up)
-
-
-def _tidy(values: Array, task: Task) -> Array:
-    """Undo the rounding in saved probabilities, without copying those that need none undone."""
-    if task.width > 1 and not np.allclose(values.sum(axis=1), 1, rtol=0, atol=1e-12):
-        return normalise(values)
-    return np.minimum(values, 1) if task.n_classes and values.max(initial=0) > 1 else values

@@ -11,7 +11,7 @@ from ..runtime.blend import Decision
 from ..runtime.messages import message, option, warn
 from ..runtime.steps import Affine, Linear, Step, chain
 from ..runtime.wording import listed, quoted
-from .metrics import Metric, RowMean, means_without_each
+from .metrics import Metric, RowMean, means_without_each, part
 from .objectives import Objective
 from .target import Task
 
@@ -25,7 +25,11 @@ OVERRULING_ERRORS = 2.0
 BLOCKS = 20
 # Rules are tried that divide each class's probability by its share to these powers.
 BALANCING_POWERS = (0.25, 0.5, 0.75, 1.0)
+# They are tried on at most this many probabilities.
+MOST_TRIED_CELLS = 300_000
 FRANK_WOLFE_STEPS = 8
+# The gradient of a measure is taken over this share of a class's rows.
+NUDGE = 0.001
 TINY = 1e-12
 
 
@@ -78,6 +82,11 @@ class LabelMetric(Metric):
     def _tuned_gains(self, y: Array, predictions: Array, weights: Array | None) -> Decision:
         """A search among many rules would fit the few rows of rare classes, so few are tried."""
         ideal = Decision(gains=self._ideal_gains(y, predictions, weights))
+        if predictions.size > MOST_TRIED_CELLS:
+            some = np.random.default_rng(0).permutation(len(y))[
+                : MOST_TRIED_CELLS // self.task.width
+            ]
+            y, predictions, weights = y[some], predictions[some], part(weights, some)
         rules = [ideal, *(Decision(gains=each) for each in _other_gains(y, predictions, weights))]
         losses = [self.loss(y, self.judged(predictions, rule), weights) for rule in rules]
         best = rules[np.argmin(losses)]
@@ -212,11 +221,9 @@ class Counted(LabelMetric):
         The gradient depends on the labels, so the two are found in turn by the Frank-Wolfe method
         (Narasimhan and others, 2015). Counts are expected ones, which have none of y's noise.
         """
-        if (self.measure, self.average) == ("recall", "weighted"):  # This is accuracy.
-            return None
         shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
         true, measure = np.maximum(shares @ predictions, TINY), MEASURES[self.measure]
-        sizes, nudge = AVERAGES[self.average or "macro"](true, true), true / 1000
+        sizes, nudge = AVERAGES[self.average or "macro"](true, true), NUDGE * true
         # The start is a guess at random, in proportion to the classes.
         right, given = true**2, true
         for step in range(FRANK_WOLFE_STEPS):
@@ -229,6 +236,17 @@ class Counted(LabelMetric):
             right = right + pace * (np.bincount(codes, shares * chances, len(true)) - right)
             given = given + pace * (np.bincount(codes, shares, len(true)) - given)
         return gains
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy(Counted):
+    """The share of right labels. Of many classes, the likeliest is best and needs no tuning."""
+
+    measure: str = "recall"
+    average: str | None = "weighted"
+
+    def _tuned_gains(self, y: Array, predictions: Array, weights: Array | None) -> Decision:
+        return Decision()
 
 
 class QuadraticKappa(LabelMetric):

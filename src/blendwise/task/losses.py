@@ -14,10 +14,11 @@ from .objectives import Objective
 from .target import Binary, Multiclass, Task
 
 MIN_LOG_LINK_SKEW = 1.0
-# The pinball loss is rounded over this share of the typical error, so that it has a gradient.
-SMOOTHING = 0.05
+# The pinball loss's corner is rounded over this share of the typical error, times the level's
+# distance from 0 or 1. That speeds learning, but would push a far quantile outward.
+SMOOTHING, LEAST_SMOOTHING = 0.4, 0.02
 # About Newton's step for that loss, in typical errors.
-BOOSTING_STEP = 1.3
+BOOSTING_STEP = 4.4
 TINY = 1e-300
 
 
@@ -219,13 +220,18 @@ class PinballLoss(Loss):
             # Steps and the rounded corner shrink with the errors, as they do for squared error.
             errors = scores - targets
             typical = float(np.abs(errors) @ weights) / len(errors) or 1.0
-            slopes = expit(errors / (SMOOTHING * typical)) - self.level
-            return weights * slopes * (BOOSTING_STEP * typical / self._slope_spread), weights
+            slopes = expit(errors / (self._smoothing * typical)) - self.level
+            return weights * slopes * (BOOSTING_STEP * typical), weights
 
         return objective
 
     @property
+    def _smoothing(self) -> float:
+        return max(SMOOTHING / self.leaf_size, LEAST_SMOOTHING)
+
+    @property
     def _slope_spread(self) -> float:
+        """The gradient's standard deviation. Dividing by it makes one penalty suit any level."""
         return float(np.sqrt(self.level * (1 - self.level)))
 
     @property
@@ -248,11 +254,11 @@ class PinballLoss(Loss):
 
     def row_losses(self, scores: Array, means: Array, targets: Array) -> Array:
         errors = scores - targets
-        losses = SMOOTHING * np.logaddexp(0, errors / SMOOTHING) - self.level * errors
+        losses = self._smoothing * np.logaddexp(0, errors / self._smoothing) - self.level * errors
         return losses / self._slope_spread
 
     def gradient(self, means: Array, targets: Array) -> Array:
-        return (expit((means - targets) / SMOOTHING) - self.level) / self._slope_spread
+        return (expit((means - targets) / self._smoothing) - self.level) / self._slope_spread
 
     def residuals(self, means: Array, targets: Array) -> Array:
         return -self.gradient(means, targets)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..runtime.arrays import Array
 from ..runtime.messages import message, option
-from .label_metrics import MEASURES, Cost, Counted, QuadraticKappa, cost_matrix
+from .label_metrics import MEASURES, Accuracy, Cost, Counted, QuadraticKappa, cost_matrix
 from .metrics import (
     AbsoluteError,
     Auc,
@@ -44,20 +44,20 @@ FOR_TWO_CLASSES: Makers = {
     "roc_auc": Auc,
     **{measure: partial(Counted, measure=measure) for measure in MEASURES},
 }
-_ACCURACY = partial(Counted, measure="recall", average="weighted")
 FOR_CLASSES: Makers = {
     "log_loss": LogLoss,
     "brier_score": SquaredError,
-    "accuracy": _ACCURACY,
+    "accuracy": Accuracy,
     "balanced_accuracy": partial(Counted, measure="recall", average="present"),
     "qwk": QuadraticKappa,
     **FOR_TWO_CLASSES,
-    **{f"{measure}_micro": _ACCURACY for measure in MEASURES},
+    **{f"{measure}_micro": Accuracy for measure in MEASURES},
     **{
         f"{measure}_{average}": partial(Counted, measure=measure, average=average)
         for measure in MEASURES
         for average in ("macro", "weighted")
     },
+    "recall_weighted": Accuracy,
 }
 SHORT_NAMES = {
     "root_mean_squared_error": "rmse",
@@ -149,7 +149,7 @@ def metric_for(scoring: Any, task: Task, positive: int = 1) -> Metric:
 
 
 def kind_for(scoring: Any) -> str | None:
-    """ "classification" or "regression", if `scoring` names a metric that suits only the one."""
+    """The kind of task that a metric of ours is for: "classification" or "regression"."""
     name = _short_name(scoring) if isinstance(scoring, str) else ""
     if name in FOR_CLASSES:
         return "classification"

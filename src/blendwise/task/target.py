@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..runtime.arrays import Array, floats
-from ..runtime.blend import probabilities
+from ..runtime.blend import Decision, probabilities
 from ..runtime.columns import count_missing, folded, spelling
 from ..runtime.messages import message, option
 from ..runtime.predictor import MOST_CLASSES
-from ..runtime.steps import Apply, Chain, Linear, Step, select
+from ..runtime.steps import Apply, Chain, Linear, Step, normalise, select
 from ..runtime.wording import listed
 from .wild_values import wild_rows
 
@@ -19,6 +19,13 @@ REGRESSION = option("BlendRegressor", "--task regression")
 SORTED_SHARE_OF_SQUARES, SORTED_SHARE_OF_CHANGES = 0.01, 0.03
 # and, for classes, chance gives at least so many changes.
 LEAST_CHANGES = 15
+# Saved probabilities may have been rounded: their sum by this much, and one of them up to this.
+ROUNDED_SUM, ROUNDED_ONE = 0.05, 1 + 1e-6
+# Whole numbers are taken for classes if there are at most so many, with so many rows for each.
+MOST_GUESSED_CLASSES, LEAST_ROWS_PER_GUESSED_CLASS = 10, 5
+# Numbers are likely a quantity if more than this many of them have one row each.
+MOST_SINGLE_ROWS = 5
+# Of two words, the first is the class to find if it has under this share of the rows.
 RARE_SHARE = 0.4
 NO, YES = ("no", "n", "false", "negative", "0"), ("yes", "y", "true", "positive", "1")
 # A target reaches near zero if its least value is within this many standard deviations of it.
@@ -36,7 +43,9 @@ class Task(ABC):
     kind: ClassVar[str]
     link: ClassVar[Step]
     inverse_link: ClassVar[Step]
-    default_scoring: ClassVar[str]
+    # What a prediction is, in the words of `Predictor.gives`.
+    gives: ClassVar[str]
+    has_quantiles: ClassVar[bool] = False
     # The multiple of `row_losses` that is a negative log-likelihood.
     likelihood_scale: ClassVar[float] = 1.0
     classes: Array | None = None
@@ -68,6 +77,18 @@ class Task(ABC):
     @abstractmethod
     def is_nearly_sorted(self, targets: Array) -> Array:
         """For each ordering of the same targets, whether neighbours are nearly always alike."""
+
+    def decided(self, predictions: Array, decision: Decision) -> Array:
+        """What `predict` gives: values or labels."""
+        return predictions[:, 0]
+
+    def are_predictions(self, values: Array) -> bool:
+        """Whether numbers from elsewhere can be used as they are, and need no calibration."""
+        return True
+
+    def tidied(self, predictions: Array) -> Array:
+        """Saved predictions with their rounding undone, and not copied if they need none undone."""
+        return predictions
 
     def class_to_find(self, y: Array) -> int:
         """The code of the positive class, where the user names none. Only two classes have one."""
@@ -126,7 +147,8 @@ class Regression(Task):
 
     kind = "regression"
     link = inverse_link = Chain()
-    default_scoring = "rmse"
+    gives = "values"
+    has_quantiles = True
     likelihood_scale = 0.5
 
     def encode(self, values: Any) -> Array:
@@ -163,7 +185,7 @@ class Classification(Task):
     """The target is one of `classes`."""
 
     classes: Array
-    default_scoring = "log_loss"
+    gives = "probabilities"
 
     def __init__(self, classes: Array) -> None:
         self.classes, self.n_classes = classes, len(classes)
@@ -191,6 +213,18 @@ class Classification(Task):
         by_chance = rows * (1 - np.square(np.bincount(targets[0]) / rows).sum())
         return (changes < SORTED_SHARE_OF_CHANGES * by_chance) & (by_chance > LEAST_CHANGES)
 
+    def decided(self, predictions: Array, decision: Decision) -> Array:
+        return self.labels(decision.codes(predictions))
+
+    def are_predictions(self, values: Array) -> bool:
+        if values.shape[1] < self.width:
+            return False
+        add_up = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=ROUNDED_SUM)
+        return bool(add_up and values.min(initial=0) >= 0 and values.max(initial=0) <= ROUNDED_ONE)
+
+    def tidied(self, predictions: Array) -> Array:
+        return np.minimum(predictions, 1) if predictions.max(initial=0) > 1 else predictions
+
     def strata(self, y: Array) -> Array:
         return y
 
@@ -198,7 +232,7 @@ class Classification(Task):
         rare = self.classes[np.bincount(y, minlength=self.n_classes) == 1].tolist()
         if not rare:
             return None
-        quantity = len(rare) > 5 and self.classes.dtype.kind in "iuf"
+        quantity = len(rare) > MOST_SINGLE_ROWS and self.classes.dtype.kind in "iuf"
         advice = message(t" If the target is a quantity, use {REGRESSION}.") if quantity else ""
         return message(
             t"Only one row has the class {listed(rare)}, so it can be learned but not checked. "
@@ -229,8 +263,12 @@ class Multiclass(Classification):
         super().__init__(classes)
         self.width, self.has_grades = len(classes), classes.dtype.kind in "iuf"
 
+    def tidied(self, predictions: Array) -> Array:
+        exact = np.allclose(predictions.sum(axis=1), 1, rtol=0, atol=1e-12)
+        return predictions if exact else normalise(predictions)
+
     def perfect(self, y: Array) -> Array:
-        return np.eye(self.width)[y]
+        return floats(y[:, None] == np.arange(self.width))
 
     def constant(self, y: Array, weights: Array | None) -> Array:
         totals = np.bincount(y, weights, self.width)
@@ -305,7 +343,7 @@ def guess_kind(y: Array) -> str:
     if y.dtype.kind not in "iuf":
         return "classification"
     distinct = np.unique(y)
-    few = len(distinct) <= 2 or len(distinct) <= min(10, len(y) / 5)
+    few = len(distinct) <= max(2, min(MOST_GUESSED_CLASSES, len(y) / LEAST_ROWS_PER_GUESSED_CLASS))
     return "classification" if few and is_whole(distinct) else "regression"
 
 

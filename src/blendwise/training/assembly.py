@@ -24,6 +24,9 @@ from .settings import Settings
 from .spread import row_intervals
 from .stages import Trained, held_out_rows
 
+# An estimator as combiner is compared with its array form on this many rows.
+CHECKED_ROWS = 200
+
 
 def assemble(
     settings: Settings,
@@ -51,7 +54,7 @@ def assemble(
     if data.layout.time is not None:
         summary |= over_time(combined, data.layout.time[scored_rows], plan.days_of(scored_rows))
     intervals = None
-    if task.classes is None:
+    if task.has_quantiles:
         intervals = row_intervals(data, scored_rows, combined.predictions[:, 0], scored.weights)
     return Predictor(
         schema=data.schema,
@@ -63,7 +66,7 @@ def assemble(
         passthrough=bool(settings.passthrough),
         classes=() if task.classes is None else tuple(task.classes.tolist()),
         class_dtype="" if task.classes is None else task.classes.dtype.str,
-        gives="values" if task.classes is None else combiner.gives or "probabilities",
+        gives=combiner.gives or task.gives,
         decision=combined.decision,
         intervals=intervals,
         leaderboard=combined.judge.leaderboard(
@@ -72,7 +75,6 @@ def assemble(
         verdict=combined.verdict,
         metadata=Metadata(
             scoring=metric.name if metric.known_by_name else None,
-            thresholds={name: each.threshold for name, each in combined.member_decisions.items()},
             decisions=combined.member_decisions,
             costs=_costs(settings, task),
             splits=plan.splitting,
@@ -97,7 +99,7 @@ def _combiner_step(combined: Combined, data: Data) -> Step:
     step, scored = combined.combiner.step, combined.scored
     if not step.foreign or (scored.passthrough is not None and not data.schema.numeric):
         return step
-    some = scored.take(np.arange(min(len(scored.y), 200)))
+    some = scored.take(np.arange(min(len(scored.y), CHECKED_ROWS)))
     inputs = some.inputs(combined.combiner.members, True)
     return compiled(step, Table(inputs, inputs if is_sparse(inputs) else floats(inputs)))
 

@@ -12,9 +12,9 @@ from .assembly import assemble
 from .cache import Memo
 from .cautions import warn_of_hazards
 from .executors import core_budget
-from .goal import follow_metric, without_wild_targets
-from .inputs import FitArguments, prepare
-from .member_list import listed_members, preset_of
+from .goal import follow_metric, prepare_tame
+from .inputs import FitArguments
+from .member_list import listed_members
 from .planning import Plan, make_plan
 from .resources import open_scheduler
 from .scheduler import OUT_OF_TIME
@@ -39,10 +39,7 @@ def fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None = N
     limit = settings.time_limit
     deadline = None if limit is None else time.perf_counter() + limit
     cores, members = core_budget(settings.n_jobs), listed_members(settings)
-    inputs = prepare(arguments, settings, members)
-    has_preset = preset_of(settings.estimators) is not None
-    if tamed := without_wild_targets(arguments, inputs, from_preset=has_preset):
-        inputs = prepare(tamed, settings, members)
+    inputs = prepare_tame(arguments, settings, members)
     plan, metric, recipe = follow_metric(settings, make_plan(settings, inputs, members))
     data, task = plan.data, plan.data.task
     warn_of_hazards(data)

@@ -9,12 +9,15 @@ from ..combine.recipes import preferring, recipe_for, with_floor
 from ..combine.sample import Recipe
 from ..members.adapter import Adapter
 from ..members.aiming import Aimed, aimed, companions
+from ..members.base import Learner
+from ..runtime.arrays import Array
 from ..runtime.messages import message, option, warn
 from ..runtime.wording import figure, listed
 from ..task.metrics import Metric
 from ..task.scoring import chosen_metric
 from ..task.target import as_weights
-from .inputs import FitArguments, Inputs
+from .inputs import FitArguments, Inputs, prepare
+from .member_list import preset_of
 from .planning import Plan
 from .settings import Settings
 
@@ -74,15 +77,31 @@ def least_prediction(plan: Plan, metric: Metric) -> float:
     return max(plan.data.task.floor(plan.data.y), metric.least_prediction(plan.data.y))
 
 
-def without_wild_targets(
-    arguments: FitArguments, inputs: Inputs, *, from_preset: bool
-) -> FitArguments | None:
-    """Name any wild targets. For a preset, give the arguments with no weight on their rows."""
+def prepare_tame(
+    arguments: FitArguments, settings: Settings, members: Mapping[str, Learner]
+) -> Inputs:
+    """The training table. Wild targets are named, and for a preset their rows are left out."""
+    inputs, leaves_out = (
+        prepare(arguments, settings, members),
+        preset_of(settings.estimators) is not None,
+    )
     y = inputs.data.y[: len(inputs.kept)]
     wild = inputs.data.task.wild_rows(y)
     if not len(wild):
-        return None
-    rows, others = inputs.kept[wild], np.delete(y, wild)
+        return inputs
+    _warn_of_wild(y, wild, inputs.kept[wild], left_out=leaves_out)
+    if not leaves_out:
+        return inputs
+    given = as_weights(arguments.sample_weight, inputs.rows)
+    weights = np.ones(inputs.rows) if given is None else given.copy()
+    weights[inputs.kept[wild]] = 0
+    inputs = prepare(replace(arguments, sample_weight=weights), settings, members)
+    # A scorer or member that takes no weights must not be given any that the user did not give.
+    return replace(inputs, data=replace(inputs.data, weights=None)) if given is None else inputs
+
+
+def _warn_of_wild(y: Array, wild: Array, rows: Array, *, left_out: bool) -> None:
+    others = np.delete(y, wild)
     values = listed(dict.fromkeys(f"{value:,.10g}" for value in y[wild]), MOST_NAMED_ROWS)
     noun = "row" if len(rows) == 1 else "rows"
     where = option(
@@ -90,7 +109,7 @@ def without_wild_targets(
         f"{noun} {listed(rows + 1, MOST_NAMED_ROWS)} of those that have one",
     )
     outcome = "Correct it or leave it out, or it will distort every prediction."
-    if from_preset:
+    if left_out:
         outcome = message(t"It is left out. To keep it, name the members with {MEMBERS}.")
     warn(
         message(
@@ -98,9 +117,3 @@ def without_wild_targets(
             t"and {figure(others.max())}. {outcome}"
         )
     )
-    if not from_preset:
-        return None
-    given = as_weights(arguments.sample_weight, inputs.rows)
-    weights = np.ones(inputs.rows) if given is None else given.copy()
-    weights[rows] = 0
-    return replace(arguments, sample_weight=weights)
