@@ -16,9 +16,10 @@ from ..runtime.metadata import Metadata
 from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND
 from ..runtime.rows import is_sparse
-from ..runtime.steps import Step, select
+from ..runtime.steps import Step, chain, select
 from ..task.target import Task
 from .background import summarise_table
+from .monotone import finishing_step
 from .planning import Plan
 from .settings import Settings
 from .spread import row_intervals
@@ -61,7 +62,7 @@ def assemble(
         members=tuple(members),
         features=select(columns),
         feature_names=tuple(name for member in members for name in feature_names[member.name]),
-        combiner=_combiner_step(combined, data),
+        combiner=chain(_combiner_step(combined, data), finishing_step(settings)),
         takes_features=combiner.estimator is not None,
         passthrough=bool(settings.passthrough),
         classes=() if task.classes is None else tuple(task.classes.tolist()),

@@ -15,6 +15,7 @@ from .executors import core_budget
 from .goal import follow_metric, prepare_tame
 from .inputs import FitArguments
 from .member_list import listed_members
+from .monotone import constrain
 from .planning import Plan, make_plan
 from .resources import open_scheduler
 from .scheduler import OUT_OF_TIME
@@ -40,7 +41,8 @@ def fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None = N
     deadline = None if limit is None else time.perf_counter() + limit
     cores, members = core_budget(settings.n_jobs), listed_members(settings)
     inputs = prepare_tame(arguments, settings, members)
-    plan, metric, recipe = follow_metric(settings, make_plan(settings, inputs, members))
+    plan = constrain(settings, make_plan(settings, inputs, members))
+    plan, metric, recipe = follow_metric(settings, plan)
     data, task = plan.data, plan.data.task
     warn_of_hazards(data)
 
