@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from spies import Faulty, logged
 
-from blendwise import BlendClassifier
+from blendwise import BlendClassifier, BlendRegressor
 from blendwise.training.fingerprint import fingerprint
 
 
@@ -210,3 +210,11 @@ VALUES = st.recursive(
 def test_values_have_one_fingerprint_only_if_they_are_the_same(first, second):
     assert (fingerprint(first) == fingerprint(second)) == (repr(first) == repr(second))
     assert fingerprint(pickle.loads(pickle.dumps(first))) == fingerprint(first)
+
+
+def test_a_member_that_trains_for_another_metric_is_fitted_again(regression, tmp_path):
+    def count(scoring):
+        BlendRegressor(["linear"], cv=2, scoring=scoring, memory=tmp_path).fit(*regression)
+        return len(list(tmp_path.iterdir()))
+
+    assert [count(scoring) for scoring in ("rmse", "mae", "mae")] == [2, 4, 4]

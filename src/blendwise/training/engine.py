@@ -17,7 +17,9 @@ from .inputs import FitArguments
 from .member_list import listed_members
 from .monotone import constrain
 from .planning import Plan, make_plan
+from .process_state import guarded_warnings
 from .resources import open_scheduler
+from .sampling import with_samples
 from .scheduler import OUT_OF_TIME
 from .settings import Settings
 from .stages import HeldOut, Trained, as_sample, held_out_rows, refit, train
@@ -37,12 +39,18 @@ class Outcome:
 
 def fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None = None) -> Outcome:
     """`memo` shares fits between several blends of one table, if the settings name no cache."""
+    with guarded_warnings():
+        return _fit_blend(settings, arguments, memo)
+
+
+def _fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None) -> Outcome:
     limit = settings.time_limit
     deadline = None if limit is None else time.perf_counter() + limit
     cores, members = core_budget(settings.n_jobs), listed_members(settings)
     inputs = prepare_tame(arguments, settings, members)
     plan = constrain(settings, make_plan(settings, inputs, members))
     plan, metric, recipe = follow_metric(settings, plan)
+    plan = with_samples(plan, deadline)
     data, task = plan.data, plan.data.task
     warn_of_hazards(data)
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from .inputs import Inputs
 from .job import Job
 from .member_list import preset_of, with_preset
 from .settings import Settings, is_named
+from .sizes import smaller_holdout
 
 # A holdout is safe only if it has this many rows of the rarest class, and this many groups.
 LEAST_HELD_OUT_OF_A_CLASS, LEAST_HELD_OUT_GROUPS = 50, 10
@@ -75,7 +75,7 @@ def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]
     preset = preset_of(settings.estimators)
     choice = choose_splits(settings, inputs)
     data = replace(inputs.data, layout=choice.layout)
-    splits = _splits(settings.cv, inputs, data, preset.plans if preset else LISTED_PLANS)
+    splits = _splits(settings, inputs, data, preset.plans if preset else LISTED_PLANS)
     learners = {
         name: learner.suited(data) for name, learner in with_preset(settings, members, data).items()
     }
@@ -126,21 +126,25 @@ def _has_validation_rows(inputs: Inputs) -> bool:
     return len(inputs.data.y) > len(inputs.kept)
 
 
-def _splits(cv: Any, inputs: Inputs, data: Data, plans: Plans) -> list[Split]:
-    rows, own_rows = np.arange(len(data.y)), len(inputs.kept)
+def _splits(settings: Settings, inputs: Inputs, data: Data, plans: Plans) -> list[Split]:
+    cv, rows, own_rows = settings.cv, np.arange(len(data.y)), len(inputs.kept)
     if _has_validation_rows(inputs):
         return [Split(rows[:own_rows], rows[own_rows:])]
     if is_named(cv, "prefit"):
         return [Split(rows[:0], rows)]
     if is_named(cv, "auto"):
-        cv = _automatic_cv(data, plans)
+        cv = _automatic_cv(data, plans, settings.time_limit)
     elif own_rows < inputs.rows:
         cv = without_rows(cv, inputs.kept, inputs.rows)
     return plan_splits(cv, data.layout, data.seed, data.X, data.task.labels(data.y), inputs.groups)
 
 
-def _automatic_cv(data: Data, plans: Plans) -> Folds | LatestStretches | float:
+def _automatic_cv(
+    data: Data, plans: Plans, time_limit: float | None
+) -> Folds | LatestStretches | float:
     plan = plan_for(plans, len(data.y))
+    if plans is not LISTED_PLANS and (share := smaller_holdout(data, plan, time_limit)):
+        return share
     if not isinstance(plan, Folds):
         if _is_safe_holdout(plan, data):
             return plan

@@ -8,7 +8,7 @@ from tqdm import tqdm
 from .cache import Cache, Memo
 from .executors import Executor, Local
 from .planning import Plan
-from .process_state import guarded_warnings, native_limit
+from .process_state import native_limit
 from .scheduler import Scheduler
 from .settings import Settings
 
@@ -20,7 +20,6 @@ def open_scheduler(
     cache = memo if settings.memory is None else Cache(settings.memory, plan.data, plan.members)
     quiet = not settings.verbose
     with (
-        guarded_warnings(),
         closing(_executor(settings, plan, cores)) as executor,
         # One BLAS thread for each job keeps to the budget, and gives one result on any cores.
         native_limit(1),

@@ -20,9 +20,12 @@ from .goal import least_prediction
 from .job import Job
 from .planning import Plan
 from .scheduler import OUT_OF_TIME, Scheduler
+from .sizes import combining_seconds
 
-# The share of the members' time that combining and assembling them is expected to add.
-FINISHING_SHARE = 0.05
+# The share of the members' time that assembling them is expected to add, up to so many seconds.
+FINISHING_SHARE, MOST_FINISHING_SECONDS = 0.05, 10
+# A refit is expected to take this multiple of a split's fit.
+REFIT_MARGIN = 1.2
 
 
 def train(
@@ -74,14 +77,18 @@ def _in_time(
     plan: Plan, scheduler: Scheduler, jobs: Mapping[str, list[Job]], deadline: float
 ) -> dict[Job, Fit]:
     """One member after another, so that those begun are finished. The cheapest goes first."""
+    held_out = len(held_out_rows(plan.splits))
 
     def cutoff(fits: Mapping[Job, Fit]) -> float:
         """The deadline, less the time that the members so far will still need."""
         refits = {
             job.member: fit.fit_time for job, fit in fits.items() if job.member in plan.refitted
         }
-        finishing = min(FINISHING_SHARE * sum(fit.fit_time for fit in fits.values()), 10)
-        return deadline - (finishing + 1.2 * sum(refits.values())) / scheduler.executor.cores
+        fitting = sum(fit.fit_time for fit in fits.values())
+        finishing = min(FINISHING_SHARE * fitting, MOST_FINISHING_SECONDS)
+        combining = held_out * combining_seconds(plan.data, len({job.member for job in fits}))
+        refitting = REFIT_MARGIN * sum(refits.values())
+        return deadline - combining - (finishing + refitting) / scheduler.executor.cores
 
     everything = [job for each in jobs.values() for job in each]
     return scheduler.run(everything, cutoff, needs_one=True, cheapest_first=not plan.from_preset)

@@ -23,6 +23,7 @@ type Name = tuple[str, Any]
 
 # In a name: the code that stands for a gap, and the output that stands for a cell's count.
 GAP = COUNT = -1
+CACHED_CELLS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +46,12 @@ class SplitModel[T]:
 
 def _joined(*parts: Inputs) -> Inputs:
     filled = [part for part in parts if part.names]
-    if len(filled) == 1:
+    if len(filled) == 1 and filled[0].train.dtype != bool:
         return filled[0]
     names = [name for part in filled for name in part.names]
-    train = np.hstack([part.train for part in filled])
-    return Inputs(names, train, np.hstack([part.held_out for part in filled]))
+    dtype = np.result_type(np.float32, *(part.train for part in filled))
+    train = np.hstack([part.train for part in filled], dtype=dtype)
+    return Inputs(names, train, np.hstack([part.held_out for part in filled], dtype=dtype))
 
 
 def _encoded(work: Work, crosses: Sequence[Cross]) -> Inputs:
@@ -71,8 +73,9 @@ def tree_inputs(work: Work, pairs: Sequence[Pair] = (), crosses: Sequence[Cross]
     names: list[Name] = [("column", column) for column in table.columns.tolist()]
     names += [("pair", pair) for pair in pairs]
     step = concat(select(table.columns), *_pair_steps(pairs))
-    train, held_out = table.training_matrix(), table.held_out_matrix(work.split.held_out)
-    return _joined(Inputs(names, step(train), step(held_out)), _encoded(work, crosses))
+    train = step(table.training_matrix())
+    held_out = step(table.held_out_matrix(work.split.held_out))
+    return _joined(Inputs(names, train, held_out), _encoded(work, crosses))
 
 
 def dense_inputs(work: Work, ramps: int = 0, crosses: Sequence[Cross] = ()) -> Inputs:
@@ -93,9 +96,15 @@ def dense_inputs(work: Work, ramps: int = 0, crosses: Sequence[Cross] = ()) -> I
     if not marks and not names:  # A model needs an input, even one that is always 0.
         marks = [(int(table.columns[0]), GAP)]
     step = _indicators(marks)
-    sides = (step.matches(side).astype(np.float32) for side in (train, held_out))
-    indicators = Inputs([("indicator", mark) for mark in marks], *sides)
+    train, held_out = (_matches(step, side) for side in (train, held_out))
+    indicators = Inputs([("indicator", mark) for mark in marks], train, held_out)
     return _joined(numbers, indicators, _encoded(work, crosses))
+
+
+def _matches(step: Indicators, matrix: Array) -> Array:
+    """As booleans, and in batches, since a long table's indicators are most of its memory."""
+    batches = np.array_split(matrix, 1 + len(matrix) * len(step.columns) // CACHED_CELLS)
+    return np.vstack([step.matches(batch) for batch in batches])
 
 
 def _indicators(marks: Sequence[tuple[int, int]]) -> Indicators:

@@ -26,6 +26,8 @@ RAMPS = 8
 CROSSED_COLUMNS = 10
 MAX_ROWS = 100_000
 CACHED_CELLS = 32_000
+# An axis with less than this share of the widest one's sum of squares is rounding error.
+ROUNDING = 1e-6
 PENALTIES = 200 * 0.25 ** np.arange(7)
 # Crosses are mostly noise, so their one-hot columns are smaller, which penalises them more.
 CROSS_SIZE = 0.4
@@ -237,7 +239,9 @@ def _principal_apart(dense: Array, apart: Array) -> tuple[Array, Array]:
 def _principal(dense: Array) -> tuple[Array, Array]:
     """The sums of squares along the principal axes, and the axes as columns."""
     if dense.shape[1] > len(dense):
-        _, singular, axes = np.linalg.svd(dense, full_matrices=False)
-        return singular**2, axes.T
+        # The rows' inner products give the same axes several times sooner than an SVD.
+        values, of_rows = np.linalg.eigh(dense @ dense.T)
+        kept = values > ROUNDING * values[-1]
+        return values[kept], dense.T @ (of_rows[:, kept] / np.sqrt(values[kept]))
     values, axes = np.linalg.eigh(dense.T @ dense)
     return np.maximum(values, 0), axes
