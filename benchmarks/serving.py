@@ -21,6 +21,7 @@ from xgboost import XGBClassifier
 
 from blendwise import BlendClassifier, load
 from blendwise.members.convert.to_arrays import form_of
+from blendwise.members.convert.transformers import Table
 
 UNPICKLE = """
 import pickle, pandas
@@ -50,7 +51,8 @@ def each_member(X, X_test, y):
     for member in members:
         method = "predict_proba" if hasattr(member, "predict_proba") else "decision_function"
         name = f"{type(member).__name__} {getattr(member, 'algorithm', '')}".strip()
-        race(name, form_of(member.fit(X, y), method), getattr(member, method), X_test)
+        form = form_of(member.fit(X, y), method, Table(X, X))
+        race(name, form, getattr(member, method), X_test)
 
 
 def stack(X, X_test, y, folder):

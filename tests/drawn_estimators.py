@@ -9,9 +9,9 @@ import pandas as pd
 import polars as pl
 import xgboost
 from scipy import sparse
-from sklearn import compose, feature_selection, model_selection, preprocessing
-from sklearn.decomposition import PCA
+from sklearn import compose, feature_selection, model_selection
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -20,17 +20,14 @@ from sklearn.utils import all_estimators, get_tags
 from blendwise.combine.inspection import classifies
 from blendwise.members.convert.supported import FAMILY_OF_CLASS
 from blendwise.members.convert.to_arrays import FORMS
+from blendwise.runtime.foreign import copy_of
 
 ROWS = 60
 CLASSES = dict(all_estimators()) | vars(lightgbm) | vars(xgboost)
 if find_spec("catboost"):
     CLASSES |= vars(__import__("catboost"))
-MODELS = [
-    name
-    for name, family in FAMILY_OF_CLASS.items()
-    if family in (*FORMS, "calibration") and name in CLASSES
-]
-SELECTORS = [name for name, family in FAMILY_OF_CLASS.items() if family == "selector"]
+SUPPORTED = [name for name in FAMILY_OF_CLASS if name in CLASSES]
+MODEL_FAMILIES = (*FORMS, "calibration")
 LEVELS = ["a", "B", "b", "é", "two words", "?", "NA", "10", "2"]
 STRANGERS = ["A", " b", "new", "10.0"]
 LABELS = [[0, 1, 2, 3], ["10", "2", "1", "30"], ["b", "a", "D", "c"], [7, -1, 3, 12]]
@@ -106,6 +103,7 @@ SETTINGS = {
     | {"feature_range": [(0, 1), (-0.3, 2.1)], "unit_variance": [True, False]},
     "imputer": {"strategy": ["mean", "median", "most_frequent", "constant"]}
     | {"add_indicator": [True, False], "keep_empty_features": [True, False]},
+    "pca": {"n_components": [2], "whiten": [True, False]},
     "selector": {"k": [2], "percentile": [70], "alpha": [0.9], "cv": [2], "param": [70]}
     | {"score_func": [feature_selection.f_regression], "n_features_to_select": [1]},
     "OneHotEncoder": {
@@ -129,23 +127,39 @@ SETTINGS = {
 class Case:
     """`estimator` is to be fitted on `X` and `y`. The blend sees only its rows `seen`."""
 
+    model_family: str
     estimator: object
     X: object
     y: np.ndarray
     new: object
     seen: slice
     has_category: bool
+    fit_arguments: dict
+    frozen: bool
+
+    def fitted(self):
+        estimator = self.estimator.fit(copy_of(self.X), self.y, **self.fit_arguments)
+        return FrozenEstimator(estimator) if self.frozen else estimator
 
 
 class Drawer:
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
+    """Draws cases that have the class named `wanted` in them."""
+
+    def __init__(self, wanted, seed):
+        self.wanted, self.wanted_family = wanted, FAMILY_OF_CLASS[wanted]
+        self.rng = np.random.default_rng([*seed, *wanted.encode()])
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
 
-    def chance(self, share):
-        return self.rng.random() < share
+    def chance(self, share, *or_wanted):
+        return self.rng.random() < share or self.wanted_family in or_wanted
+
+    def class_of(self, *families):
+        if self.wanted_family in families:
+            return self.wanted
+        family = self.pick(*(f for f in families if f != "catboost" or "CatBoost" in CLASSES))
+        return self.pick(*(name for name in SUPPORTED if FAMILY_OF_CLASS[name] == family))
 
     def estimator(self, name, *arguments):
         family = FAMILY_OF_CLASS[name]
@@ -188,16 +202,18 @@ class Drawer:
             column = column.mask(missing, self.pick(np.nan, None))
         return column
 
-    def case(self, name):
+    def case(self):
+        name = self.class_of(*MODEL_FAMILIES)
         calibrated = name == "CalibratedClassifierCV"
         inner = [self.estimator(self.pick("SVC", "LinearSVC", "SGDClassifier"))] * calibrated
         model = self.estimator(name, *inner)
         family = FAMILY_OF_CLASS[name]
         takes_gaps = get_tags(model).input_tags.allow_nan
-        shape = self.pick("numbers", "numbers", "encoded")
-        if family in ("lightgbm", "xgboost", "histogram boosting") and self.chance(0.3):
+        shape = "encoded" if self.chance(0.3, "encoder", "columns") else "numbers"
+        takes_categories = family in ("lightgbm", "xgboost", "histogram boosting")
+        if takes_categories and name == self.wanted and self.chance(0.3):
             shape = "categorical"
-        steps, imputed = [], self.chance(0.3) and shape != "categorical"
+        steps, imputed = [], self.chance(0.3, "imputer") and shape != "categorical"
         numbers = [self.numbers(gaps=takes_gaps or imputed) for _ in range(3)]
         numeric = [self.estimator("SimpleImputer")] * imputed
         if shape == "numbers":
@@ -208,15 +224,37 @@ class Drawer:
             signal = np.nan_to_num(np.sin(numbers[0])) + pd.factorize(category)[0] % 3
             X, new = self.frames(category, numbers, categorical=shape == "categorical")
             if shape == "encoded":
-                steps = [self.columns(X, numeric), *self.transformers()[:1]]
+                steps = [self.columns(X, numeric), *self.transformers()]
         signal = signal[:ROWS] + self.rng.normal(size=ROWS) / 3
         y = np.exp(signal / 2)
         if classifies(model):
             labels = LABELS[0] if family == "xgboost" else self.pick(*LABELS)
             y = np.array(labels)[signal.argsort().argsort() * self.pick(2, 2, 3, 4) // ROWS]
-        estimator = make_pipeline(*steps, model) if steps else model
-        seen = self.pick(slice(ROWS), slice(ROWS), slice(9))
-        return Case(self.searched(estimator), X, y, new, seen, has_category=shape != "numbers")
+        piped = make_pipeline(*steps, model) if steps or self.wanted == "Pipeline" else model
+        estimator = self.searched(piped)
+        stops = estimator is model and self.chance(0.4)
+        return Case(
+            model_family=family,
+            estimator=estimator,
+            X=X,
+            y=y,
+            new=new,
+            seen=self.pick(slice(ROWS), slice(ROWS), slice(9)),
+            has_category=shape != "numbers",
+            fit_arguments=self.stopping(model, family, X, y) if stops else {},
+            frozen=self.chance(0.1, "frozen"),
+        )
+
+    def stopping(self, booster, family, X, y):
+        """Stopping rows with some wrong targets, so that the best round is not the last."""
+        y = np.where(self.rng.random(ROWS) < 0.6, self.rng.permutation(y), y)
+        if family == "lightgbm":
+            stop = lightgbm.early_stopping(2, verbose=False)
+            return {"eval_X": X, "eval_y": y, "callbacks": [stop]}
+        if family in ("xgboost", "catboost"):
+            booster.set_params(early_stopping_rounds=2)
+            return {"eval_set": [(X, y)], "verbose": False}
+        return {}
 
     def matrices(self, numbers):
         matrix = np.column_stack(numbers)
@@ -246,7 +284,7 @@ class Drawer:
         return container(X), container(new)
 
     def columns(self, X, numeric):
-        encoder = self.estimator(self.pick("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"))
+        encoder = self.estimator(self.class_of("encoder"))
         imputer = SimpleImputer(strategy="most_frequent", missing_values=self.pick(np.nan, pd.NA))
         by_name = hasattr(X, "columns") and self.chance(0.5)
         return compose.ColumnTransformer(
@@ -264,20 +302,15 @@ class Drawer:
         )
 
     def transformers(self):
-        scalers = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
-        steps = [self.estimator(self.pick(*scalers))] * self.chance(0.5)
-        if self.chance(0.15):
-            steps.append(PCA(2, whiten=self.chance(0.5)))
-        elif self.chance(0.15):
-            name = self.pick(*SELECTORS)
-            wraps = name.startswith(("RFE", "Seq", "SelectFromModel"))
-            steps.append(self.estimator(name, *[Ridge()] * wraps))
-        elif self.chance(0.05):
-            steps.append(preprocessing.FunctionTransformer())
+        steps = []
+        for family, share in ("scaler", 0.5), ("identity", 0.05), ("selector", 0.1), ("pca", 0.15):
+            if self.chance(share, family):
+                name = self.class_of(family)
+                wraps = name.startswith(("RFE", "Sequential", "SelectFromModel"))
+                steps.append(self.estimator(name, *[Ridge()] * wraps))
         return steps
 
     def searched(self, estimator):
-        if not self.chance(0.05):
+        if not self.chance(0.03, "search"):
             return estimator
-        search = self.pick("Grid", "Randomized", "HalvingGrid", "HalvingRandom")
-        return getattr(model_selection, f"{search}SearchCV")(estimator, [{}], cv=2)
+        return getattr(model_selection, self.class_of("search"))(estimator, [{}], cv=2)

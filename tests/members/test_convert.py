@@ -7,6 +7,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model, neighbors, preprocessing, svm
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier, XGBRegressor
 
 from blendwise import BlendClassifier, BlendRegressor
@@ -159,3 +160,13 @@ def test_a_fitted_member_keeps_a_level_that_the_blend_did_not_see(declared):
     assert model.predictor_.foreign != declared
     assert_gives_the_members_answer(model, X)
     np.testing.assert_allclose(model.predict(X.to_dict("records")), model.predict(X))
+
+
+def test_a_few_copies_of_a_point_are_chosen_between_as_on_one_thread():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 20)), rng.normal(size=400)
+    X[-3:] = X[:3]
+    model = served(neighbors.KNeighborsRegressor(n_neighbors=1), X, y)
+    assert not model.predictor_.foreign
+    with threadpool_limits(1):
+        assert_gives_the_members_answer(model, X[:3] + rng.normal(size=(3, 20)) / 9)

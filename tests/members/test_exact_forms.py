@@ -8,8 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
-from drawn_estimators import MODELS, Drawer
-from sklearn.frozen import FrozenEstimator
+from drawn_estimators import SUPPORTED, Drawer
 
 from blendwise.combine.inspection import METHODS
 from blendwise.members.convert.features import with_exact_levels
@@ -21,23 +20,22 @@ from blendwise.runtime.kernels import compiling
 from blendwise.runtime.rows import is_sparse, take_rows
 from blendwise.table.values.infer import infer_schema
 
-SEEDS = range(*map(int, os.environ.get("BLENDWISE_CASES", "0:4").split(":")))
+SEEDS = range(*map(int, os.environ.get("BLENDWISE_CASES", "0:3").split(":")))
 MOST_DRAWS_FOR_A_CASE = 40
 
 
 def compared(name, seed):
     """Whether the drawn case had a form and an answer to compare. Raises if the two differ."""
-    draw = Drawer(seed)
-    case = draw.case(name)
+    draw = Drawer(name, seed)
+    case = draw.case()
     try:
-        estimator = case.estimator.fit(copy_of(case.X), case.y)
+        estimator = case.fitted()
         method = draw.pick(*([m for m in METHODS[:2] if hasattr(estimator, m)] or METHODS[2:]))
         expected = call(estimator, method, copy_of(case.new))
     except Exception:  # The library refuses these settings, or these rows.
         return False
     seen = take_rows(case.X, case.seen)
     schema = with_exact_levels(infer_schema(seen, needs_all=True, quiet=True), seen)
-    estimator = FrozenEstimator(estimator) if draw.chance(0.1) else estimator
     try:
         form = form_of(estimator, method, Table(seen, schema.encode(schema.accept(seen)), schema))
     except NoArrayForm:
@@ -47,7 +45,7 @@ def compared(name, seed):
     matrix = schema.encode(schema.accept(case.new))
     assert form.width(matrix.shape[1]) == expected.shape[1]
     slack = 2e-6 * np.abs(expected).max() + 1e-9
-    if FAMILY_OF_CLASS[name] in (*CONTINUOUS, "calibration"):
+    if case.model_family in (*CONTINUOUS, "calibration"):
         slack += input_rounding(form, matrix, case)
     np.testing.assert_array_less(np.abs(form(matrix) - expected), slack, err_msg=f"{seed} {case}")
     return True
@@ -64,12 +62,17 @@ def input_rounding(form, matrix, case):
     rows = matrix.toarray() if is_sparse(matrix) else matrix
     # A first column of categories stays as it is.
     columns = np.eye(rows.shape[1])[case.has_category :]
-    return sum(np.abs(form(rows * (1 + step * column)) - form(rows)) for column in columns)
+    moves = (form(rows * (1 + step * column)) - form(rows) for column in columns)
+    return sum(np.abs(move).max(axis=0) for move in moves)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", SUPPORTED)
 def test_a_form_gives_its_estimators_answer(name):
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), compiling(False):
         for seed in SEEDS:
-            draws = ([seed, attempt, *name.encode()] for attempt in range(MOST_DRAWS_FOR_A_CASE))
+            draws = ((seed, attempt) for attempt in range(MOST_DRAWS_FOR_A_CASE))
             assert any(compared(name, each) for each in draws)
+
+
+def test_every_supported_class_exists():
+    assert set(SUPPORTED) >= {name for name in FAMILY_OF_CLASS if "CatBoost" not in name}

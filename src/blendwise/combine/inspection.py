@@ -35,14 +35,18 @@ def nested(value: Any, *, frozen: bool = True) -> Iterator[Any]:
 
     Without `frozen`, those that are frozen are left out. All copies share them with the user.
     """
-    if isinstance(value, list | tuple | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from nested(each, frozen=frozen)
-    elif isinstance(value, type) or (isinstance(value, FrozenEstimator) and not frozen):
-        return
-    elif hasattr(value, "fit"):
-        yield value
-        yield from nested(parameters(value), frozen=frozen)
+    waiting, seen = [value], {}
+    while waiting:
+        each = waiting.pop()
+        is_left_out = isinstance(each, type) or (isinstance(each, FrozenEstimator) and not frozen)
+        if id(each) in seen or is_left_out:
+            continue
+        seen[id(each)] = each
+        if isinstance(each, list | tuple | dict):
+            waiting += each.values() if isinstance(each, dict) else each
+        elif hasattr(each, "fit"):
+            yield each
+            waiting += parameters(each).values()
 
 
 def library(estimator: Any) -> str:

@@ -247,9 +247,10 @@ def _training_input(
     model: Any, table: Table, data: Data, train: Array
 ) -> tuple[Any, MatrixInput | None]:
     """A copy of the training rows for the model, and how they were made, if not by the user."""
-    if table.schema and (booster := booster_to_prepare(model, table.schema)) is not None:
-        matrix_input = prepare_booster(booster, table.schema)
-        return matrix_input(without_left_out(table.matrix[train], table.schema)), matrix_input
+    schema = table.schema
+    if schema is not None and (booster := booster_to_prepare(model, schema, table.X)) is not None:
+        matrix_input = prepare_booster(booster, schema)
+        return matrix_input(without_left_out(table.matrix[train], schema)), matrix_input
     if is_pairwise(model):
         columns = _kernel_columns(data, train)
         if not np.array_equal(columns, np.arange(data.schema.width)):

@@ -48,7 +48,7 @@ class MatrixInput:
         return chain(self.step, on_matrix, *rest)
 
 
-def booster_to_prepare(estimator: Any, schema: Schema) -> Any:
+def booster_to_prepare(estimator: Any, schema: Schema, X: Any) -> Any:
     """The booster in the estimator, if it gets the table itself and needs it encoded. Else None."""
     while not (home := booster_library(estimator)):
         inner = parameters(estimator)
@@ -62,14 +62,17 @@ def booster_to_prepare(estimator: Any, schema: Schema) -> Any:
     has_own_handling = any(given.get(name) is not None for name in OWN_HANDLING)
     if has_own_handling or given.get("enable_categorical") is False:
         return None
-    return None if all(_is_readable(column, home) for column in schema.described) else estimator
+    readable = (_is_readable(column, X, i, home) for i, column in enumerate(schema.described))
+    return None if all(readable) else estimator
 
 
-def _is_readable(column: Column, home: str) -> bool:
+def _is_readable(column: Column, X: Any, position: int, home: str) -> bool:
+    """Whether the library takes the column as it is, and reads it as the schema does."""
     if home in REFUSED_IN_NAMES and re.search(REFUSED_IN_NAMES[home], column.name):
         return False
     if column.dtype == "category":
-        return home != "catboost"
+        is_plain = X.dtypes.iloc[position].categories.inferred_type in ("string", "integer")
+        return is_plain and column.kind == "category" and home != "catboost"
     has_pandas_na = bool(re.fullmatch(r"boolean|.*\[.*|(U?Int|Float)\d+", column.dtype))
     is_object = column.dtype.lower().startswith(("object", "decimal"))
     return holds_numbers(column) and not is_object and not (has_pandas_na and home == "catboost")

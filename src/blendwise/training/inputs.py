@@ -109,7 +109,7 @@ def prepare(
     if (schema := given.schema) is None:
         schema = infer_schema(X, bool(users), columns, quiet=not built_in)
         schema = replace(schema, dropped=tuple(ignored))
-    if any(each.prefit or booster_to_prepare(each.estimator, schema) is None for each in users):
+    if any(each.prefit or booster_to_prepare(each.estimator, schema, X) is None for each in users):
         schema = with_exact_levels(schema, X)
     if built_in and schema.described and all(column.left_out for column in schema.described):
         reasons = [f'"{column.name}" ({column.left_out})' for column in schema.columns]

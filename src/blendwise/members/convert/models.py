@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import KDTree
+from sklearn.neighbors import KDTree, NearestNeighbors
 
 from ...runtime.arrays import Array, floats, indices
 from ...runtime.dense import Coupling, KernelMachine, Network, Votes
@@ -22,8 +22,12 @@ MOST_SCALED_LENGTH = 1e4
 # A sum whose terms are this much larger than itself keeps about six digits.
 MOST_CANCELLATION = 1e10
 NORMS = {"manhattan": 1, "cityblock": 1, "l1": 1, "euclidean": 2, "l2": 2}
-# How many training points are searched for ties, and how close two distances are in one.
-POINTS_TRIED_FOR_TIES, TIE_TOLERANCE = 1000, 1e-9
+# How many of a model's own points show what its margins or distances are like.
+POINTS_TRIED = 500
+TIE_TOLERANCE = 1e-9
+# Between copies of a point, our brute search chooses as scikit-learn's does on one thread. On
+# more, its choice depends on the batch, so with many copies only its own search agrees with it.
+MOST_SHARE_OF_COPIES = 0.01
 
 
 def linked(margins: Step, link: str | None, method: str, outputs: int) -> Step:
@@ -75,11 +79,7 @@ def network_form(model: Any, method: str, features: Features) -> Step:
 def svm_form(model: Any, method: str, features: Features) -> Step:
     features.expect_numbers()
     classes = len(getattr(model, "classes_", ()))
-    weights = dense(model.dual_coef_).T
-    if classes > 2:
-        weights = _pair_weights(weights, model.n_support_)
-    margins = _svm_margins(model, weights)
-    decline_if(_loses_digits(model, weights, margins), "margins that are mostly rounding errors")
+    margins = _svm_margins(model)
     if method == "predict_proba":
         # For two classes scikit-learn turns libsvm's margin round, so that positive is class 1.
         slope = model._probA if classes == 2 else -model._probA
@@ -90,7 +90,10 @@ def svm_form(model: Any, method: str, features: Features) -> Step:
     return margins
 
 
-def _svm_margins(model: Any, weights: Array) -> Step:
+def _svm_margins(model: Any) -> Step:
+    weights = dense(model.dual_coef_).T
+    if len(getattr(model, "classes_", ())) > 2:
+        weights = _pair_weights(weights, model.n_support_)
     points, gamma = dense(model.support_vectors_), float(model._gamma)
     if model.kernel == "linear":
         return Linear(floats(points.T @ weights), floats(model.intercept_))
@@ -110,16 +113,18 @@ def _svm_margins(model: Any, weights: Array) -> Step:
     return chain(*centring, machine, Affine(np.ones(weights.shape[1]), floats(model.intercept_)))
 
 
-def _loses_digits(model: Any, weights: Array, margins: Step) -> bool:
+def loses_digits(svm: Any) -> bool:
     """Whether a margin is a small difference of huge terms, so that their order decides it."""
-    if model.kernel not in ("linear", "poly"):
-        return False
-    points = dense(model.support_vectors_)
-    largest = np.square(points).sum(axis=1).max(initial=0)
-    if model.kernel == "poly":
-        largest = (model._gamma * largest + abs(model.coef0)) ** model.degree
-    terms = largest * np.abs(weights).sum(axis=0).max()
-    return bool(terms > MOST_CANCELLATION * np.abs(margins(points[:100])).max(initial=0))
+    points = dense(svm.support_vectors_)
+    longest = np.square(points).sum(axis=1).max(initial=0)
+    largest_similarity = 1.0
+    if svm.kernel == "linear":
+        largest_similarity = longest
+    elif svm.kernel == "poly":
+        largest_similarity = (svm._gamma * longest + abs(svm.coef0)) ** svm.degree
+    terms = largest_similarity * np.abs(dense(svm.dual_coef_)).sum(axis=1).max()
+    margins = _svm_margins(svm)(points[:POINTS_TRIED])
+    return bool(terms > MOST_CANCELLATION * np.abs(margins).max(initial=0))
 
 
 def _pair_weights(packed: Array, counts: Array) -> Array:
@@ -167,14 +172,22 @@ def neighbors_form(model: Any, method: str, features: Features) -> Step:
 
 
 def has_ties(neighbors: Any) -> bool:
-    """Whether some of a kNN model's own points are equally near to two others, but for rounding."""
-    points = floats(neighbors._fit_X)
-    tried = points[:: len(points) // POINTS_TRIED_FOR_TIES + 1]
+    """Whether a kNN model's points are so laid out that a row can be equally near to two.
+
+    Copies of a point matter only if their targets differ. Other ties come from points on a grid,
+    which shows among the neighbours of the points themselves.
+    """
+    examples = np.unique(np.column_stack([floats(neighbors._fit_X), neighbors._y]), axis=0)
+    points, norm = examples[:, :-1], NORMS[neighbors.effective_metric_]
+    is_copy = np.append(False, (points[1:] == points[:-1]).all(axis=1))
+    same_order = neighbors._fit_method == "brute" and neighbors._fit_X.dtype.kind == "f"
+    if is_copy.mean() > (MOST_SHARE_OF_COPIES if same_order else 0):
+        return True
+    points = points[~is_copy]
+    tried = points[:: len(points) // POINTS_TRIED + 1]
     count = min(2 * neighbors.n_neighbors + 2, len(points))
-    search = type(neighbors)(count, metric=neighbors.effective_metric_, algorithm="brute")
-    nearest = search.fit(points, np.zeros(len(points))).kneighbors(tried, return_distance=False)
-    norm = NORMS[neighbors.effective_metric_]
-    distances = np.sort(
-        [np.linalg.norm(points[each] - tried, norm, axis=1) for each in nearest.T], 0
-    )
-    return bool(np.isclose(distances[1:], distances[:-1], rtol=TIE_TOLERANCE, atol=0).any())
+    search = NearestNeighbors(n_neighbors=count, p=norm, algorithm="brute").fit(points)
+    nearest = search.kneighbors(tried, return_distance=False)
+    distances = [np.linalg.norm(points[each] - tried, norm, axis=1) for each in nearest.T]
+    ordered = np.sort(distances, axis=0)
+    return bool(np.isclose(ordered[1:], ordered[:-1], rtol=TIE_TOLERANCE, atol=0).any())

@@ -78,21 +78,21 @@ def _replaced(step: Step, convert: Callable[[Foreign], Step]) -> Step:
 def form_of(estimator: Any, method: str, table: Table | None = None) -> Step:
     """The form of a fitted estimator's method, for rows like the table's. Raises `NoArrayForm`.
 
-    Without a table, it reads a matrix of doubles, and may settle ties between neighbours its way.
+    Without a table, it reads a matrix of doubles, and may differ where rounding decides.
     """
     if table is None:
         features = Features(np.zeros((1, estimator.n_features_in_)))
-        return _form(estimator, method, features, exact_ties=False)
+        return _form(estimator, method, features, exact=False)
     columns = table.schema.described if table.schema else ()
     features = Features(take_rows(table.X, slice(0, 2)), columns, is_matrix=table.schema is None)
-    form = _form(estimator, method, features, exact_ties=True)
+    form = _form(estimator, method, features, exact=True)
     if is_sparse(table.matrix):
         return _for_sparse(form, features.width)
     has_extras = table.matrix.shape[1] > features.width
     return chain(select(range(features.width)), form) if has_extras else form
 
 
-def _form(estimator: Any, method: str, features: Features, *, exact_ties: bool) -> Step:
+def _form(estimator: Any, method: str, features: Features, *, exact: bool) -> Step:
     *transformers, model = stages(estimator)
     decline_if(method == "predict" and classes_of(model) is not None, "labels")
     first, features = transformers_form(transformers, features)
@@ -101,15 +101,20 @@ def _form(estimator: Any, method: str, features: Features, *, exact_ties: bool) 
         return chain(first, _calibrated_form(model, features))
     decline_if(family not in FORMS, f"{type(model).__name__} as a model")
     form = FORMS[family](model, method, features)
-    # A matrix product's last bits depend on the order of its sums.
-    is_rounded = bool(_projections(transformers))
-    if is_rounded and family not in CONTINUOUS:
-        single = any(pca.components_.dtype == np.float32 for pca in _projections(transformers))
-        decline_if(single, "single-precision PCA before a model with steps")
-    if family == "neighbors" and exact_ties and (is_rounded or model._fit_method != "kd_tree"):
-        decline_if(models.has_ties(model), "ties that rounding or the number of threads settles")
+    if exact:
+        _decline_if_rounding_decides(model, family, _projections(transformers))
     takes_gaps = library(model) != "sklearn" or get_tags(model).input_tags.allow_nan
     return chain(first, form) if takes_gaps else chain(first, Finite(type(model).__name__), form)
+
+
+def _decline_if_rounding_decides(model: Any, family: str, projections: Sequence[Any]) -> None:
+    """A matrix product's last bits depend on the order of its sums, and must not matter."""
+    is_single = any(pca.components_.dtype == np.float32 for pca in projections)
+    decline_if(is_single and family not in CONTINUOUS, "single-precision PCA before thresholds")
+    if family == "svm":
+        decline_if(models.loses_digits(model), "margins that are mostly rounding errors")
+    if family == "neighbors" and (projections or model._fit_method != "kd_tree"):
+        decline_if(models.has_ties(model), "ties that rounding or the number of threads settles")
 
 
 def _projections(transformers: Sequence[Any]) -> list[Any]:
@@ -129,7 +134,7 @@ def _calibrated_form(model: Any, features: Features) -> Step:
         # Their logits would be calibrated, and rounding decides those near 0 and 1.
         decline_if(hasattr(each.estimator, "predict_proba"), "calibration of probabilities")
         decline_if(list(each.estimator.classes_) != list(each.classes), "a fold lacks a class")
-        margins = _form(each.estimator, "decision_function", features, exact_ties=True)
+        margins = _form(each.estimator, "decision_function", features, exact=True)
         slopes = floats([-calibrator.a_ for calibrator in each.calibrators])
         shifts = floats([-calibrator.b_ for calibrator in each.calibrators])
         decline_if(margins.width(features.width) != len(slopes), "margins of pairs of classes")
