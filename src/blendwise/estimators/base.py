@@ -19,17 +19,19 @@ from ..combine.inspection import fresh, is_pairwise, needs_codes
 from ..combine.routing import has_routing, request_unset
 from ..members.base import Data
 from ..runtime.arrays import Array
+from ..runtime.explanation import Explanation
 from ..runtime.predictor import Predictor
 from ..runtime.records import Evaluation
 from ..runtime.rows import column_names, is_frame, is_sparse, take_rows
 from ..runtime.wording import listed
 from ..training.engine import Outcome, fit_blend
-from ..training.evaluation import evaluate, new_rows
+from ..training.evaluation import new_rows
 from ..training.executors import thread_limit
 from ..training.importance import MOST_COLUMNS_FOR_REPORT, ROWS_FOR_REPORT, importance
 from ..training.inputs import FitArguments
 from ..training.member_list import is_preset, named
 from ..training.settings import Settings, is_named
+from ..training.subgroups import evaluate_by
 from .fitted_members import Weighting, member_alone, method_of
 
 # What scikit-learn's stacking does when its `cv` is None.
@@ -67,6 +69,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         costs: Mapping[tuple[Any, Any], float] | None = None,
         max_members: int | None = None,
         columns: Mapping[Any, str] | None = None,
+        monotone: Mapping[Any, int] | None = None,
         time_limit: float | None = None,
         n_jobs: int | None = -1,
         client: Any = None,
@@ -87,6 +90,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         self.costs = costs
         self.max_members = max_members
         self.columns = columns
+        self.monotone = monotone
         self.time_limit = time_limit
         self.n_jobs = n_jobs
         self.client = client
@@ -247,11 +251,42 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         return self.predictor_.get_feature_names_out(input_features)
 
     def evaluate(
-        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        by: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> Evaluation:
-        """The leaderboard and the verdict of the fitted model on new rows."""
+        """The leaderboard and the verdict of the fitted model on new rows.
+
+        `by` has each row's subgroup. The result's `by` then maps each subgroup to its own
+        evaluation, and the report shows the latest of these.
+        """
         options = (self.scoring, sample_weight, groups, time)
-        return self._run(lambda predictor: evaluate(predictor, new_rows(predictor, X, y, *options)))
+        return self._run(lambda p: evaluate_by(p, new_rows(p, X, y, *options), by))
+
+    def explain(self, X: Any, background: Any = None) -> Explanation:
+        """Each column's share of each prediction, as Shapley values.
+
+        A row is compared with a summary of the training table, or with the rows of `background`.
+        """
+        return self._run(lambda predictor: predictor.explain(self._accepted(X), background))
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        """A notebook shows a fitted blend's results, and an unfitted one's parameters."""
+        bundle: dict[str, Any] = {"text/plain": repr(self)}
+        if hasattr(self, "_repr_html_"):
+            bundle["text/html"] = self._repr_html_()
+        return bundle
+        )
+
+    @property
+    def _repr_html_(self) -> Callable[[], str | None]:
+        unfitted = super()._repr_html_  # Raises AttributeError if scikit-learn is set to show text.
+        return self.predictor_._repr_html_ if "predictor_" in vars(self) else unfitted
 
     def importance(self, X: Any, y: Any, *, sample_weight: Any = None) -> dict[str, float]:
         """How much worse the score gets when each column is shuffled, largest first.
