@@ -9,7 +9,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 METHODS = ("predict_proba", "decision_function", "predict")
 BOOSTER_LIBRARIES = ("lightgbm", "xgboost", "catboost")
@@ -154,15 +153,3 @@ def _quiet(estimator: Any, given: dict[str, Any]) -> dict[str, Any]:
         if not {"deterministic", "force_row_wise", "force_col_wise"} & set(given):
             settings |= {"deterministic": True, "force_col_wise": True}
     return settings
-
-
-def weight_option(estimator: Any) -> str | None:
-    """The keyword by which `fit` takes weights, if it does."""
-    last, prefix = last_step(estimator)
-    inner = getattr(last, "estimator", None) or getattr(last, "regressor", None)
-    passes_on = has_fit_parameter(last, "params") or has_fit_parameter(last, "fit_params")
-    if has_fit_parameter(last, "sample_weight"):
-        return f"{prefix}sample_weight"
-    if passes_on and inner is not None and (option := weight_option(inner)):
-        return prefix + option
-    return None

@@ -281,7 +281,6 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         if hasattr(self, "_repr_html_"):
             bundle["text/html"] = self._repr_html_()
         return bundle
-        )
 
     @property
     def _repr_html_(self) -> Callable[[], str | None]:

@@ -77,7 +77,13 @@ def _predictor_of(blend: Predictor, name: str) -> Predictor:
         ),
         verdict=verdict,
         # The blend's summary and importances are not this member's.
-        metadata=replace(blend.metadata, decisions={name: Decision()}, summary={}, importance=None, subgroups=None),
+        metadata=replace(
+            blend.metadata,
+            decisions={name: Decision()},
+            summary={},
+            importance=None,
+            subgroups=None,
+        ),
     )
 
 
