@@ -11,7 +11,7 @@ from blendwise.members.presets import MEMBERS
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
-@pytest.mark.parametrize("name", MEMBERS)
+@pytest.mark.parametrize("name", [name for name in MEMBERS if name != "text"])
 def test_a_member_learns_from_mixed_columns_and_has_an_array_form(name, classes, mixed, tmp_path):
     X, y = mixed
     y = pd.qcut(y, classes, labels=False) if classes else y

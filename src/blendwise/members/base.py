@@ -19,6 +19,7 @@ from ..task.losses import Loss, loss_for
 from ..task.metrics import part
 from ..task.objectives import Objective
 from ..task.target import Task
+from .text_model import Texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Data:
     """The training table: as the user gave it in `X`, and as the schema encodes it in `matrix`.
 
     `metadata` has the further arguments of `fit`, for the user's own members. `objective` is what
-    a built-in member is to learn of `y`.
+    a built-in member is to learn of `y`. `texts` gives each split the scores of the text columns.
     """
 
     task: Task
@@ -39,6 +40,7 @@ class Data:
     seed: int
     metadata: FitMetadata | None = None
     objective: Objective = field(default_factory=Objective)
+    texts: Texts | None = None
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Any] = field(default_factory=dict, init=False)
 

@@ -14,6 +14,7 @@ from .builtin.kernel import KernelRidge
 from .builtin.linear import Additive
 from .builtin.network import Perceptron
 from .builtin.preprocessing import split_table
+from .builtin.text import Text
 from .builtin.trend import Trend
 
 LINE = Additive(straight=True)
@@ -28,6 +29,7 @@ MEMBERS: dict[str, Learner] = {
     "linear": Additive(),
     "line": LINE,
     "linear_crosses": Additive(crossing=True),
+    "text": Text(),
     "trend": TREND,
     "trend_lightgbm": TREND_LIGHTGBM,
     "lightgbm": LIGHTGBM,
@@ -51,6 +53,7 @@ class Shape:
     high_cardinality: int
     sparse: bool
     dated: bool
+    has_text: bool
 
     @classmethod
     def of(cls, data: Data) -> Shape:
@@ -62,6 +65,7 @@ class Shape:
             high_cardinality=len(table.high_cardinality),
             sparse=is_sparse(data.matrix),
             dated=data.layout.time is not None,
+            has_text=bool(data.schema.texts),
         )
 
     @property
@@ -95,6 +99,7 @@ LINEAR: list[Row] = [
     ("linear", Additive(), _always),
     # On a sparse table, "linear" is already a plain line.
     ("line", LINE, lambda s: not s.classes and not s.sparse),
+    ("text", MEMBERS["text"], lambda s: s.has_text),
     ("trend", TREND, _may_have_a_trend),
     ("trend_lightgbm", TREND_LIGHTGBM, _may_have_a_trend),
 ]

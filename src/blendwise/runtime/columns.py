@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from .arrays import Array, require
 from .parsing import MISSING_IN_TEXT, PADDING, Format, plain_letters, tidied
+from .text import TextScorer
 
 KINDS = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
 DATE_PARTS = 5
@@ -126,8 +127,9 @@ class _Codes(dict[Any, float]):
 class Column:
     """A column's name, its kind (a key of `KINDS`) and the format of its values.
 
-    `levels` are a category's values or a text's words. `left_out` says why the built-in members
-    do not use the column. `dtype` is its type in the training frame.
+    `levels` are a category's values, or the words of a text that each have a column in the matrix.
+    `left_out` says why the built-in members do not use the column. `dtype` is its type in the
+    training frame. A text's `scorer` gives the scores through which built-in members read it.
     """
 
     name: str
@@ -136,12 +138,14 @@ class Column:
     left_out: str = ""
     dtype: str = ""
     format: Format = field(default_factory=Format)
+    scorer: TextScorer | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         require(self.kind in KINDS, f"unknown kind {self.kind!r}")
+        require(self.kind == "text" or self.scorer is None, "only a text has scores")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column, (self.name, self.kind, self.levels, self.left_out, self.dtype, self.format)
+        return Column, tuple(getattr(self, each.name) for each in fields(self))
 
     @cached_property
     def convert(self) -> Callable[[Any], float]:
@@ -210,18 +214,29 @@ class Column:
 
     @property
     def extras(self) -> int:
-        """How many further numbers describe a value."""
+        """How many further numbers describe a value, apart from a text's scores."""
         return {"date": DATE_PARTS, "text": len(self.levels)}.get(self.kind, 0)
 
     def describe(self, values: Any, numbers: Array) -> Array:
-        """The further numbers: a date's parts, or which words a text holds."""
+        """The further numbers: a date's parts, or which words a text holds and its scores."""
         if self.kind == "date":
             return _date_parts(numbers)
-        present = np.zeros((len(values), len(self.levels)))
-        for row, value in enumerate(values):
-            found = WORD.findall((self._text(value) or "").casefold())
+        texts = self.texts(values)
+        if self.scorer is None:
+            return self._words_in(texts)
+        scores = self.scorer(texts)
+        return np.hstack([self._words_in(texts), scores]) if self.levels else scores
+
+    def _words_in(self, texts: list[str]) -> Array:
+        present = np.zeros((len(texts), len(self.levels)))
+        for row, text in enumerate(texts):
+            found = WORD.findall(text.casefold())
             present[row, [self._places[word] for word in set(found) if word in self._places]] = 1
         return present
+
+    def texts(self, values: Any) -> list[str]:
+        """A text column's values as its words are read from them. A gap is an empty text."""
+        return [self._text(value) or "" for value in values]
 
     @cached_property
     def _places(self) -> dict[str, int]:

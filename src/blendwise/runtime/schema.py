@@ -21,11 +21,11 @@ MOST_PRINTED_NAMES = 200
 class Schema(Mapping[str, Column]):
     """A mapping from the name of each needed column to what the model knows of it.
 
-    The matrix has one number for each of the `width` training columns, in order, and then the
-    extra numbers of dates and texts. A sparse matrix may have millions of columns, all numbers,
-    so none of those is `described`. `container` is what the training rows came in. A user's own
-    member may read any column, so with one of those, `needs_all` is set, and the columns that
-    the user asked to ignore are `dropped` from the table beforehand.
+    The matrix has one number for each of the `width` training columns, in order, then the extra
+    numbers of dates and texts, and last the scores of texts. A sparse matrix may have millions of
+    columns, all numbers, so none of those is `described`. `container` is what the training rows
+    came in. A user's own member may read any column, so with one of those, `needs_all` is set, and
+    the columns that the user asked to ignore are `dropped` from the table beforehand.
     """
 
     described: tuple[Column, ...]
@@ -91,12 +91,20 @@ class Schema(Mapping[str, Column]):
     def owners(self) -> Array:
         """For each column of the matrix, the position of the table's column that it describes."""
         extras = [0 if column.left_out else column.extras for column in self.columns]
+        scores = [len(c.scorer.offsets) if c.scorer else 0 for c in self.columns]
         positions = np.arange(self.width)
-        return np.concatenate([positions, np.repeat(positions, extras)])
+        return np.concatenate([positions, positions.repeat(extras), positions.repeat(scores)])
 
     @cached_property
-    def _with_extras(self) -> list[int]:
-        return sorted(set(self.owners[self.width :].tolist()))
+    def texts(self) -> list[int]:
+        """The positions of the text columns that are not left out."""
+        return [i for i, c in enumerate(self.described) if c.kind == "text" and not c.left_out]
+
+    @cached_property
+    def _extras(self) -> dict[int, Array]:
+        """For each column that has more than one number, where the others are in the matrix."""
+        owners = sorted(set(self.owners[self.width :].tolist()))
+        return {position: np.flatnonzero(self.owners == position)[1:] for position in owners}
 
     def accept(self, X: Any) -> Any:
         """A frame, a list of dicts, an array or a sparse matrix that can be sliced by rows."""
@@ -146,7 +154,7 @@ class Schema(Mapping[str, Column]):
         return self._dense(X.toarray() if is_sparse(X) else X)
 
     def _dense(self, X: Any) -> Array:
-        if isinstance(X, list) and len(X) == 1 and not self._with_extras:
+        if isinstance(X, list) and len(X) == 1 and not self._extras:
             try:
                 row = X[0]
                 return np.array([[f(row[name]) if f else np.nan for name, f in self._converters]])
@@ -160,8 +168,7 @@ class Schema(Mapping[str, Column]):
         matrix = np.full((len(self.owners), count_rows(X)), np.nan)
         for position, values in columns.items():
             matrix[position] = self.columns[position].numbers(values)
-        for position in self._with_extras:
-            extras = np.flatnonzero(self.owners == position)[1:]
+        for position, extras in self._extras.items():
             matrix[extras] = self.columns[position].describe(columns[position], matrix[position]).T
         return np.ascontiguousarray(matrix.T)
 
@@ -208,6 +215,11 @@ class Schema(Mapping[str, Column]):
         if is_frame(X):
             return {i: X[label].to_numpy() for i, label in self.labels(X).items()}
         return {i: X[:, i] for i in self._needed.values()}
+
+    def texts_in(self, X: Any) -> list[list[str]]:
+        """The values of each of the `texts` columns, as their words are read from them."""
+        values = self.values_in(self.accept(X)) if self.texts else {}
+        return [self.columns[position].texts(values[position]) for position in self.texts]
 
     def labels(self, frame: Any) -> dict[int, Any]:
         """The frame's label for each needed column, by the column's position."""

@@ -21,6 +21,8 @@ from .plan import Split
 from .probe import SEED, EntityEffect, Gain, Table, probe_entities, probe_time
 
 LEAST_PROBED_ROWS = 40
+# Texts that are this long on average are hardly ever written twice by chance.
+SENTENCE_CHARACTERS = 40
 MOST_PROBED_DATES, MOST_PROBED_ENTITIES = 2, 2
 # In a designed experiment, the columns that differ within an entity explain more than this share
 # of the target's variance, or more than knowing the entity does.
@@ -54,9 +56,19 @@ def choose(table: Table, layout: Layout) -> Choice:
         choice = choice or _by_dates(table, layout, dates, np.arange(layout.rows))
         if choice and _holds_every_class(choice.layout):
             return choice
-    used = np.isin(table.schema.owners, table.used)
-    copies = duplicate_groups(table.matrix if used.all() else table.matrix[:, used])
-    return _shuffled(replace(layout, groups=copies), note)
+    return _shuffled(replace(layout, groups=duplicate_groups(_compared(table))), note)
+
+
+def _compared(table: Table) -> Array:
+    """The numbers in which copies of a row agree. The matrix has only the length of a text."""
+    schema, codes = table.schema, []
+    used = np.isin(schema.owners, table.used)
+    for position, texts in zip(schema.texts, schema.texts_in(table.X), strict=True):
+        codes.append(ranks(np.array(texts, dtype=object)))
+        # A title may recur by chance, so its length is no further evidence. A sentence's is.
+        used[schema.owners == position] = np.mean(list(map(len, texts))) >= SENTENCE_CHARACTERS
+    matrix = table.matrix if used.all() else table.matrix[:, used]
+    return np.column_stack([matrix, *codes]) if codes else matrix
 
 
 def as_told(layout: Layout) -> Choice:

@@ -137,7 +137,8 @@ def _possible_ids(table: Table) -> Iterator[tuple[str, Any]]:
             has_rare_levels = np.isnan(table.matrix[:, position]).any()
             is_possible = has_rare_levels or len(column.levels) >= LEAST_ENTITIES
         else:
-            is_possible = bool(column.left_out) or _is_named_as_entity(column.name)
+            has_no_codes = bool(column.left_out) or column.kind == "text"
+            is_possible = has_no_codes or _is_named_as_entity(column.name)
         if is_possible and column.kind != "date":
             yield column.name, column_values(table.X, position)
 

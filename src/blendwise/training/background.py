@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ..members.base import Data
 from ..runtime.arrays import Array
-from ..runtime.columns import UNSEEN_BITS, Column, spelling, words
+from ..runtime.columns import UNSEEN_BITS, spelling, words
 from ..runtime.explainer import MAX_COLUMNS, cells
 from ..runtime.rows import is_sparse, take_rows
 from ..table.values.levels import MIN_ROWS
@@ -161,13 +161,13 @@ def _restore_kinds(background: Array, data: Data, sample: Array, rng: np.random.
         elif column.kind == "text":
             some = take_rows(data.X, rng.permutation(sample)[:SAMPLED_TEXTS])
             texts = cells(schema, schema.accept(some))[:, position]
-            background[rows, position] = _texts(column, texts, numbers.astype(int), rng)
+            background[rows, position] = _texts(texts, numbers.astype(int), rng)
 
 
-def _texts(column: Column, texts: Array, lengths: Array, rng: np.random.Generator) -> list[str]:
+def _texts(texts: Array, lengths: Array, rng: np.random.Generator) -> list[str]:
     """Texts of these lengths, whose words are drawn one by one as often as they occur."""
     counts = Counter(word for text in texts for word in words(text))
-    vocabulary = np.array([word for word in column.levels if counts[word] >= MIN_ROWS], dtype=str)
+    vocabulary = np.array(sorted(word for word in counts if counts[word] >= MIN_ROWS), dtype=str)
     shares = np.array([counts[word] for word in vocabulary]) / sum(t is not None for t in texts)
     made_up = []
     for length in lengths:

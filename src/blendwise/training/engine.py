@@ -23,6 +23,7 @@ from .sampling import with_samples
 from .scheduler import OUT_OF_TIME
 from .settings import Settings
 from .stages import HeldOut, Trained, as_sample, held_out_rows, refit, train
+from .texts import with_text_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,7 @@ def _fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None) -
     plan = constrain(settings, make_plan(settings, inputs, members))
     plan, metric, recipe = follow_metric(settings, plan)
     plan = with_samples(plan, deadline)
+    plan = with_text_scores(plan, deadline)
     data, task = plan.data, plan.data.task
     warn_of_hazards(data)
 

@@ -198,7 +198,8 @@ class _Columns:
 
         def block(kind: str, which: Any) -> int | None:
             if kind != "scaled":
-                return 2
+                # The baseline is run on `data.matrix`, which has no scores of texts.
+                return None if kind == "text" else 2
             if time is not None and data.schema.owners[scaled.sources[which]] == time:
                 return None
             return int(which >= scaled.n_squashed)

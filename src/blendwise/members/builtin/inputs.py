@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -18,7 +19,8 @@ from .preprocessing import MAX_ONE_HOT_LEVELS, candidates, scaled_numbers, split
 # An operation, and the two columns that it is applied to.
 type Pair = tuple[str, int, int]
 # A feature's kind and which of that kind it is: ("column", column), ("pair", pair),
-# ("scaled", position), ("indicator", (column, code)) or ("encoded", (cross, output)).
+# ("scaled", position), ("indicator", (column, code)), ("encoded", (cross, output)) or
+# ("text", ((column,), the matrix's column of the score)).
 type Name = tuple[str, Any]
 
 # In a name: the code that stands for a gap, and the output that stands for a cell's count.
@@ -63,6 +65,18 @@ def _encoded(work: Work, crosses: Sequence[Cross]) -> Inputs:
     return Inputs(names, *encoder.for_split(work, crosses))
 
 
+def text_inputs(work: Work) -> Inputs:
+    """The scores of the text columns, which all members of a split share."""
+    data, split = work.data, work.split
+    if data.texts is None:
+        return Inputs([], np.empty(0), np.empty(0))
+    owners, places = data.schema.owners.tolist(), data.texts.places.ravel().tolist()
+    names: list[Name] = [("text", ((owners[place],), place)) for place in places]
+    make = partial(data.texts.for_split, split.train, split.held_out, work.deadline.expired)
+    train, held_out = data.shared(("text", split.train.tobytes(), split.held_out.tobytes()), make)
+    return Inputs(names, train.copy(), held_out.copy())
+
+
 def high_cardinality(work: Work) -> list[Cross]:
     return [(column,) for column in split_table(work.data, work.split.train).high_cardinality]
 
@@ -75,7 +89,7 @@ def tree_inputs(work: Work, pairs: Sequence[Pair] = (), crosses: Sequence[Cross]
     step = concat(select(table.columns), *_pair_steps(pairs))
     train = step(table.training_matrix())
     held_out = step(table.held_out_matrix(work.split.held_out))
-    return _joined(Inputs(names, train, held_out), _encoded(work, crosses))
+    return _joined(Inputs(names, train, held_out), _encoded(work, crosses), text_inputs(work))
 
 
 def dense_inputs(work: Work, ramps: int = 0, crosses: Sequence[Cross] = ()) -> Inputs:
@@ -89,7 +103,6 @@ def dense_inputs(work: Work, ramps: int = 0, crosses: Sequence[Cross] = ()) -> I
     train, held_out = table.training_matrix(), table.held_out_matrix(work.split.held_out)
     with_gaps = np.intersect1d(table.columns, np.flatnonzero(np.isnan(train).any(axis=0)))
     marks = [(column, GAP) for column in with_gaps.tolist()]
-    marks += [(word, 1) for word in table.words.tolist()]
     for column, codes in table.levels.items():
         kept = 1 if len(codes) == 2 else MAX_ONE_HOT_LEVELS
         marks += [(column, code) for code in codes[:kept].tolist()]
@@ -98,7 +111,7 @@ def dense_inputs(work: Work, ramps: int = 0, crosses: Sequence[Cross] = ()) -> I
     step = _indicators(marks)
     train, held_out = (_matches(step, side) for side in (train, held_out))
     indicators = Inputs([("indicator", mark) for mark in marks], train, held_out)
-    return _joined(numbers, indicators, _encoded(work, crosses))
+    return _joined(numbers, indicators, _encoded(work, crosses), text_inputs(work))
 
 
 def _matches(step: Indicators, matrix: Array) -> Array:
@@ -155,6 +168,9 @@ class SharedInputs:
             encoder = TargetEncoder(data, rows, outputs)
             steps.append(lookup(data, {cross: encoder.for_new_rows(cross)[0] for cross in crosses}))
             names += product(["encoded"], product(crosses, [*outputs, COUNT]))
+        if scores := wanted("text"):
+            steps.append(select([place for _, place in scores]))
+            names += product(["text"], scores)
         self.prepare = chain(candidates(data).step, split_table(data, rows).recode)
         self.features = concat(*steps)
         self.step = chain(self.prepare, self.features)

@@ -68,6 +68,9 @@ class Additive(Learner):
         richest = sorted(levels, key=lambda column: -len(levels[column]))[:CROSSED_COLUMNS]
         return high_cardinality(work) + list(combinations(sorted(richest), 2))
 
+    def _dense_inputs(self, work: Work) -> Inputs:
+        return dense_inputs(work, self._ramps)
+
     def fit(self, work: Work) -> Fit:
         data, split, crosses = work.data, work.split, self._crosses(work)
         if is_sparse(data.matrix):
@@ -76,7 +79,7 @@ class Additive(Learner):
             matrix = (data.matrix / _sparse_unit(data)).astype(np.float32)
             sparse_train, sparse_held_out = matrix[split.train], matrix[split.held_out]
         else:
-            dense = dense_inputs(work, self._ramps)
+            dense = self._dense_inputs(work)
             sparse_train, sparse_held_out = _one_hot_cells(work, crosses)
         loss = data.loss(split.train, log_link=not self.straight)
         some = slice(None, None, 1 + len(split.train) // MAX_ROWS)

@@ -19,7 +19,6 @@ from ..base import Data
 
 # A category with more levels is described by its target means, and only so many are one-hot.
 MAX_ONE_HOT_LEVELS = 32
-MAX_WORDS = 400
 MAX_SPARSE_COLUMNS, MAX_SPARSE_CANDIDATES = 500, 600
 MAX_RAMPS = 320
 SAMPLED_ROWS = 20_000
@@ -34,14 +33,13 @@ BLUR_STEPS = 16
 class Candidates:
     """The columns from which a split chooses: a dense `matrix`, which `step` makes of the schema's.
 
-    `categories` maps a column to its number of levels. `texts` has each text's word columns.
+    `categories` maps a column to its number of levels.
     """
 
     step: Step
     matrix: Array
     numbers: Array
     categories: dict[int, int]
-    texts: list[Array]
 
 
 def candidates(data: Data) -> Candidates:
@@ -51,8 +49,8 @@ def candidates(data: Data) -> Candidates:
 def _candidates(data: Data) -> Candidates:
     if is_sparse(data.matrix):
         step = select(_fullest(data.matrix.getnnz(axis=0), MAX_SPARSE_CANDIDATES))
-        return Candidates(step, step(data.matrix), np.arange(len(step.columns)), {}, [])
-    numbers, categories, texts = [], {}, []
+        return Candidates(step, step(data.matrix), np.arange(len(step.columns)), {})
+    numbers, categories = [], {}
     for position, column in enumerate(data.schema.columns):
         if column.left_out:
             continue
@@ -63,10 +61,9 @@ def _candidates(data: Data) -> Candidates:
             categories[position] = len(column.levels)
         elif column.kind == "text":
             numbers.append(position)
-            texts.append(extras)
         else:
             numbers += [position, *extras]
-    return Candidates(chain(), data.matrix, indices(sorted(numbers)), categories, texts)
+    return Candidates(chain(), data.matrix, indices(sorted(numbers)), categories)
 
 
 def _fullest(counts: Array, most: int) -> Array:
@@ -129,9 +126,8 @@ class SplitTable:
             self.numbers = _fullest(shared.step(floats(filled)[None])[0], MAX_SPARSE_COLUMNS)
         for column, n_levels in shared.categories.items():
             self._choose_levels(column, n_levels)
-        self.words = indices([word for text in shared.texts for word in self._choose_words(text)])
         self.categories = indices(list(self.levels))
-        self.columns = np.concatenate([self.numbers, self.words, self.categories])
+        self.columns = np.concatenate([self.numbers, self.categories])
         self.high_cardinality = [
             column for column, codes in self.levels.items() if len(codes) > MAX_ONE_HOT_LEVELS
         ]
@@ -149,17 +145,6 @@ class SplitTable:
         self._hidden.append((column, present[~common], other))
         if len(known) < n_levels or not np.isnan(other):
             self._codes[column] = np.append(other, np.where(counts, np.arange(n_levels), other))
-
-    def _choose_words(self, columns: Array) -> Array:
-        rows, words = np.nonzero(self.matrix[np.ix_(self.rows, columns)] == 1)
-        counts = np.bincount(words, minlength=len(columns))
-        chosen = _fullest(counts, MAX_WORDS)
-        chosen = chosen[(counts[chosen] >= MIN_ROWS) & (counts[chosen] < len(self.rows))]
-        early = ~is_common(self.layout.take(rows), words)
-        rows, words = rows[early], words[early]
-        for word in np.intersect1d(chosen, words):
-            self._hidden.append((columns[word], rows[words == word], 0.0))
-        return columns[chosen]
 
     @property
     def recode(self) -> Step:

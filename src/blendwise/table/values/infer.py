@@ -34,8 +34,14 @@ ISO_DATE = r"^\d{4}-\d\d-\d\d"
 TOO_RARE = f"no value is in {MIN_ROWS} rows"
 # An ID has a different value in this share of the rows, of which there are enough to tell.
 DISTINCT_SHARE, LEAST_ID_ROWS = 0.95, 20
-# Text has this many words in a value, or else this share of its values have a common word.
-SENTENCE_WORDS, TITLE_SHARE = 3, 0.1
+# A column with no more distinct values than both of these is a category.
+FEW_VALUES, FEW_VALUES_SHARE = 100, 0.3
+# Otherwise it is text if this share of its rows have rare values, of so many words on average.
+RARE_SENTENCES_SHARE, SENTENCE_WORDS = 0.1, 3
+# Shorter values are titles if enough of the rare ones have a word in common with others. Titles
+# that repeat also make a good category, so more of their rows must be rare.
+DISTINCT_TITLE_SHARE, REPEATED_TITLE_SHARE, RARE_TITLES_SHARE = 0.1, 0.5, 0.25
+SAMPLED_TEXTS = 2000
 MOST_ENCODED_LEVELS = 100
 
 
@@ -194,7 +200,9 @@ class _Draft:
         is_distinct = _is_distinct(len(counts), present) and not self.declared
         is_id = is_distinct and ID_NAME.search(self.name)
         if self.declared == "text" or (is_free and not is_id and _is_text(counts, needs_all)):
-            return replace(column, kind="text", levels=kept_words(_words(counts), texts=present))
+            # Only the user's own boosters read words from the matrix.
+            common = kept_words(_words(counts), texts=present) if needs_all else ()
+            return replace(column, kind="text", levels=common)
         levels = kept_levels(counts, needs_all=needs_all)
         column = replace(column, format=replace(self.format, tidy=not needs_all))
         is_full = present == len(self.text)
@@ -262,20 +270,31 @@ def _spelled(values: Array) -> pl.Series:
 
 
 def _is_text(counts: dict[str, int], needs_all: bool) -> bool:
-    """Whether values are better learned by their words: varied sentences, or distinct titles."""
+    """Whether values are better learned by their words: varied sentences, or titles."""
     rows = sum(counts.values())
-    if len(counts) <= max(min(0.3 * rows, 100), 0.05 * rows):
+    if len(counts) <= min(FEW_VALUES_SHARE * rows, FEW_VALUES):
         return False
-    sample = sorted(counts)[:: len(counts) // 2000 + 1]
+    # As a category, the column would say nothing of these rows.
+    rare = sorted(text for text in counts if counts[text] < MIN_ROWS)
+    rare_share = sum(counts[text] for text in rare) / rows
+    if rare_share < RARE_SENTENCES_SHARE:
+        return False
+    sample = rare[:: len(rare) // SAMPLED_TEXTS + 1]
     lengths = [len(text.split() if text.isascii() else WORD.findall(text)) for text in sample]
     if np.mean(lengths) >= SENTENCE_WORDS:
         return True
     # The user's own encoder needs every level, unless hardly any repeats.
-    if len(counts) <= (DISTINCT_SHARE if needs_all else 0.5) * rows:
+    if len(counts) > (DISTINCT_SHARE if needs_all else 0.5) * rows:
+        return _share_with_common_word(sample) >= DISTINCT_TITLE_SHARE
+    if needs_all or rare_share < RARE_TITLES_SHARE:
         return False
-    common = kept_words(_words(dict.fromkeys(sample, 1)), texts=len(sample))
+    return _share_with_common_word(sample) >= REPEATED_TITLE_SHARE
+
+
+def _share_with_common_word(texts: list[str]) -> float:
+    common = kept_words(_words(dict.fromkeys(texts, 1)), texts=len(texts))
     spelled_out = set(filter(str.isalpha, common))
-    return sum(bool(words(text) & spelled_out) for text in sample) >= TITLE_SHARE * len(sample)
+    return sum(bool(words(text) & spelled_out) for text in texts) / len(texts)
 
 
 def _words(counts: dict[str, int]) -> Counter[str]:

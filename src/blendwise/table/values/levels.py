@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 # The built-in members store nothing about a level, word or number that fewer rows have.
 MIN_ROWS = 5
-# The words of a text column from which each split chooses its own commonest.
+# The words of a text column that the user's own boosters are given.
 MAX_CANDIDATE_WORDS = 600
 
 
