@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import protocol
 from lightgbm import LGBMClassifier
-from mlxtend.classifier import StackingCVClassifier
+from mlxtend.classifier import StackingCVClassifier, stacking_cv_classification
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -26,6 +26,8 @@ from xgboost import XGBClassifier
 from blendwise import BlendClassifier, BlendRegressor
 
 OUT = "benchmarks/results/fitting.jsonl"
+# mlxtend 0.25 compares versions as text, so it takes scikit-learn 1.10 for one before 1.4.
+stacking_cv_classification.sklearn_version = "1.9"
 
 
 def scaled(model):
