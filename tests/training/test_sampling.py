@@ -99,3 +99,14 @@ def test_a_smaller_holdout_has_enough_of_the_rarer_class(rows, every, time_limit
     if share is not None:
         assert share <= sizes.SHARE_IN_PLACE_OF_FOLDS
         assert round(share * min(y.sum(), (~y).sum())) >= sizes.LEAST_OF_A_CLASS
+
+
+def test_a_sample_has_its_own_rows_texts(rows_seen):
+    def notes(seed):
+        words = np.random.default_rng(seed).integers(30, size=(3000, 6))
+        texts = [" ".join(f"word{word}" for word in row) for row in words]
+        return pl.DataFrame({"note": texts}), (words < 10).sum(axis=1) * 1.0
+
+    model = BlendRegressor("fast", cv=0.2, columns={"note": "text"}).fit(*notes(0))
+    assert "sample" in str(model.splits_)
+    assert model.score(*notes(1)) > 0.8

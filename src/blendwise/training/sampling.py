@@ -90,6 +90,9 @@ class Sampled(Learner):
             layout=_renumbered(data.layout.take(rows)),
             metadata=None,
         )
+        if data.texts is not None:
+            shares = sample.shares_of(np.arange(len(rows)))
+            sample = replace(sample, texts=replace(data.texts.take(rows), weights=shares))
         return sample, Split(*np.split(np.arange(len(rows)), [np.count_nonzero(drawn)]))
 
 
@@ -113,9 +116,7 @@ def with_samples(plan: Plan, deadline: float | None) -> Plan:
     rows = max(len(split.train) for split in plan.splits)
     sampled = {}
     for name, learner in plan.members.items():
-        if name not in plan.from_preset or any(
-            c.kind == "text" for c in plan.data.schema.described
-        ):
+        if name not in plan.from_preset:
             continue
         size = min(_enough_rows(learner, rows), _affordable_rows(plan, learner, rows, deadline))
         if size < (1 - LEAST_SAVING) * rows:
