@@ -13,6 +13,7 @@ from ..runtime.records import Verdict
 from ..splits.layout import Layout
 from ..task.metrics import RowMean
 from .combiners import alone
+from .forward import leaning_on_latest
 from .sample import PARTS, Combiner, Recipe, Sample
 from .verdict import Judge, Scored
 
@@ -21,6 +22,8 @@ from .verdict import Judge, Scored
 FALL_BACK = 0.5
 # A score of labels is so jumpy that the blend must trail by all of it.
 FALL_BACK_FOR_LABELS = 1.0
+# The best member of past stretches is often not the best of the next, so it must win clearly.
+FALL_BACK_WITH_TIME = 1.0
 MOST_CONTENDERS = 40
 
 
@@ -54,6 +57,8 @@ def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed
             return metric.decide(rows.y, predictions, rows.weights)
         return Decision(float(threshold), metric.positive)
 
+    if layout.time is not None and recipe.may_fall_back:
+        recipe = leaning_on_latest(recipe, layout)
     combiner = recipe.fit(sample)
     # One group or one time is cut by row. The judge still sees one block, and gives no interval.
     by_row = Layout(layout.rows, layout.strata)
@@ -95,6 +100,8 @@ def combine(sample: Sample, layout: Layout, recipe: Recipe, threshold: Any, seed
     rival = judge(np.concatenate([rival_on(*each) for each in parts]))
     gain = judge.gain(blend, rival)
     leeway = FALL_BACK_FOR_LABELS if metric.judges_labels else FALL_BACK
+    if layout.time is not None:
+        leeway = FALL_BACK_WITH_TIME
     fell_back = recipe.may_fall_back and gain.score < -leeway * (gain.interval[1] - gain.score)
     if fell_back:
         combiner, predictions = alone(sample, contenders[0]), scored.member(contenders[0])

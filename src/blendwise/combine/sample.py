@@ -23,7 +23,8 @@ class Sample:
     """Held-out rows. Taking some of them copies no member's predictions until they are read.
 
     `features` has, for each member, the columns that an estimator as combiner is given, and
-    `passthrough` has the user's own columns if it is given those too.
+    `passthrough` has the user's own columns if it is given those too. `information` is how
+    much a row tells, as a share of what an independent one would.
     """
 
     metric: Metric
@@ -35,6 +36,7 @@ class Sample:
     feature_names: Sequence[Sequence[str]]
     passthrough: Any = None
     rows: Array | None = None
+    information: float = 1.0
 
     @property
     def task(self) -> Task:
@@ -50,7 +52,7 @@ class Sample:
 
     @cached_property
     def shares(self) -> Array:
-        return shares(self.weights, len(self.y))
+        return self.information * shares(self.weights, len(self.y))
 
     def _some(self, values: Array) -> Array:
         return values if self.rows is None else values.take(self.rows, axis=0)

@@ -55,7 +55,6 @@ class Metadata:
     """
 
     scoring: str | None = None
-    thresholds: dict[str, float | None] = field(default_factory=dict)
     decisions: dict[str, Decision] = field(default_factory=dict)
     costs: tuple[tuple[Any, Any, float], ...] | None = None
     splits: Splits | None = None

@@ -17,6 +17,8 @@ from ..runtime.trees import average_trees
 from ..task.metrics import part
 
 FOLDS = 3
+# With time, a row weighs half as much as one that is later by this multiple of the scored rows.
+HALF_LIFE = 1.0
 # These limit the cost to a small share of any fit's. Fewer rows than the least teach nothing.
 LEAST_ROWS, MOST_ROWS, MOST_COLUMNS = 200, 20_000, 100
 MOST_ROUNDS, PATIENCE = 100, 6
@@ -43,9 +45,13 @@ def row_intervals(data: Data, rows: Array, predictions: Array, weights: Array | 
     One small booster moves each row's centre, and another sets its width. Both are cross-fitted
     too, so that the errors that calibrate the intervals are like those of new rows.
     """
-    y = data.y[rows]
+    y, is_forward = data.y[rows], data.layout.time is not None
+    if is_forward:
+        weights = data.layout.take(rows).recency(HALF_LIFE) * (1 if weights is None else weights)
     spread = fit_spread(y, predictions, weights)
     plain = fit_intervals(spread, spread.locate(predictions), y, weights)
+    if is_forward:  # Boosters would learn which stretches were unlucky, which does not recur.
+        return plain
     some = np.sort(np.random.default_rng(data.seed).permutation(len(rows))[:MOST_ROWS])
     folds = data.layout.take(rows[some]).deal(FOLDS, data.seed)
     if len(rows) < LEAST_ROWS or is_sparse(data.matrix) or not folds.any():
