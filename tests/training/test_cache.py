@@ -73,6 +73,11 @@ def test_a_table_that_is_read_differently_is_fitted_again(binary, tmp_path):
     assert [entries(tmp_path, X, y, columns=each) for each in kinds] == [2, 4, 4]
 
 
+def test_a_first_member_of_ones_own_leaves_the_built_in_ones_cached(binary, tmp_path):
+    assert entries(tmp_path, *binary) == 2
+    assert entries(tmp_path, *binary, ["linear", LogisticRegression()], refit=False) == 4
+
+
 def test_a_prefit_member_is_keyed_by_what_it_learned(binary, tmp_path):
     X, y = binary
     for count, rows in enumerate((slice(100), slice(100, None)), start=1):

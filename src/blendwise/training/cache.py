@@ -5,7 +5,7 @@ import os
 import pickle
 import sys
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,9 @@ class Cache:
         self.folder = Path(folder).expanduser()
         self.writable = True
         versions = [getattr(sys.modules.get(name), "__version__", None) for name in LIBRARIES]
-        self.table_key = fingerprint([data, versions, get_config()])
+        # The matrix follows from the rest, and `needs_all` only from which members are listed.
+        table = replace(data, matrix=None, schema=replace(data.schema, needs_all=False))
+        self.table_key = fingerprint([table, versions, get_config()])
         # Taken before any member runs, since running may change what its code refers to.
         self.member_keys = {name: fingerprint(learner) for name, learner in members.items()}
 

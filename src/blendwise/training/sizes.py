@@ -8,6 +8,8 @@ from ..splits.plan import Folds
 
 # Rough seconds on one core: to make one feature of one row, and to pass over it a few times,
 FEATURE_SECONDS = 4e-8
+# to score one text,
+TEXT_SECONDS = 1e-5
 # and to combine one held-out number, whatever the members and for each of them.
 COMBINING_SECONDS, COMBINING_SECONDS_PER_MEMBER = 2e-6, 7e-7
 USUAL_MEMBERS = 4
@@ -32,7 +34,8 @@ def preparing_seconds(data: Data) -> float:
     """Roughly what it takes to make one row's features for a linear member or a network."""
     table = candidates(data)
     indicators = sum(min(levels, MAX_ONE_HOT_LEVELS) for levels in table.categories.values())
-    return FEATURE_SECONDS * (len(table.numbers) + MAX_RAMPS + indicators)
+    features = len(table.numbers) + MAX_RAMPS + indicators
+    return FEATURE_SECONDS * features + TEXT_SECONDS * len(data.schema.texts)
 
 
 def combining_seconds(data: Data, members: int) -> float:

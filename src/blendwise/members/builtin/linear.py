@@ -84,7 +84,7 @@ class Additive(Learner):
         loss = data.loss(split.train, log_link=not self.straight)
         some = slice(None, None, 1 + len(split.train) // MAX_ROWS)
         directions = feature_directions(data, dense.names, self.monotone, self._ramps)
-        problem = _Problem(
+        problem = PenalisedProblem(
             work, loss, split.train[some], dense.train[some], sparse_train[some], directions
         )
 
@@ -149,7 +149,7 @@ def _sparse_unit(data: Data) -> float:
     return float(np.sqrt(np.mean(np.square(data.matrix.data)))) if data.matrix.data.any() else 1.0
 
 
-class _Problem:
+class PenalisedProblem:
     """L-BFGS in coordinates that undo the columns' correlations, so that it needs few steps.
 
     A `point` has a row for the intercept, each principal axis of `dense`, and each sparse column.
