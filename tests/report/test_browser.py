@@ -137,3 +137,20 @@ def test_a_request_and_an_error_would_be_noticed(browser, url, tmp_path):
     browser.open(url)
     assert url.replace("page.html", "absent.png") in browser.requests()
     assert "Expected length" in str(browser.complaints())
+
+
+@pytest.mark.parametrize("ink", ["rgb(0, 0, 0)", "rgb(240, 240, 240)"])
+def test_a_notebook_keeps_its_own_look_and_shows_names_as_typed(
+    browser, url, tmp_path, displays, typed, ink
+):
+    head = f'<meta charset="utf-8"><link rel="icon" href="data:,"><body style="color: {ink}">'
+    page = f"{head}<table><tr><td id='outside'></table>{''.join(displays)}"
+    (tmp_path / "page.html").write_text(page, encoding="utf-8")
+    browser.open(url, width=900)
+    assert browser.requests() == [url]
+    assert browser.complaints() == []
+    assert browser.value("getComputedStyle(outside).textAlign") == "start"
+    assert browser.value("getComputedStyle(document.querySelector('.waterfall th')).color") == ink
+    text = browser.value("document.body.innerText")
+    for name in [typed.target, *typed.members, *typed.labels, typed.columns[0]]:
+        assert name in text

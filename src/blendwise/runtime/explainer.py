@@ -23,6 +23,7 @@ MAX_COLUMNS = 1000
 MAX_BACKGROUND_ROWS = 1000
 # A share this small beside the model's output is rounding, and is given as zero.
 ROUNDING = 1e-13
+GIVE_BACKGROUND = option("pass a table of typical rows as background=", "add --background FILE")
 
 # A `Predictor`. Its module imports this one, so its name cannot be imported here.
 type Model = Any
@@ -48,13 +49,19 @@ class Explainer:
             background=self._table(_background_rows(model, background)),
             players=self.positions.searchsorted(owners[self.read]),
         )
+        try:
+            self.base = self.shapley.background_outputs.mean(axis=0)
+        except ValueError as error:
+            if background is not None:
+                raise
+            problem = message(t"A member refuses the made-up typical rows, so {GIVE_BACKGROUND}.")
+            raise ValueError(problem) from error
 
     def explain(self, X: Any) -> Explanation:
-        model, schema = self.model, self.model.schema
+        model, schema, base = self.model, self.model.schema, self.base
         X = schema.accept(X)
         predictions = model.blend(X)
         outputs = _explained_output(model, predictions)
-        base = self.shapley.background_outputs.mean(axis=0)
         values = np.zeros((len(outputs), schema.width, len(base)))
         if len(outputs):
             values[:, self.positions] = self._shares(self._table(X), outputs)
@@ -131,11 +138,10 @@ def cells(schema: Schema, X: Any) -> Array:
 def _background_rows(model: Model, given: Any) -> Any:
     if given is None:
         if not model.metadata.background:
-            remedy = option("pass a table of typical rows as background=", "add --background FILE")
             raise ValueError(
                 message(
                     t"This model has no background to compare rows with, because it was saved in "
-                    t"format 1. Fit it again, or {remedy}."
+                    t"format 1. Fit it again, or {GIVE_BACKGROUND}."
                 )
             )
         return np.array(model.metadata.background, dtype=object)

@@ -17,8 +17,8 @@ from .arrays import Array
 TARGET_ERROR = 0.03
 # The rows that are predicted to explain one row, unless a single round needs more.
 MAX_EVALUATIONS = 3400
-# Up to so many columns, all sets are enumerated where sampling would miss the aim.
-MAX_ENUMERATED_COLUMNS = 8
+# Up to so many columns there is no such limit, since enumerating all sets bounds the work.
+FEW_COLUMNS = 8
 MIN_PERMUTATIONS = 32
 # So many background rows are explained twice, to measure the error of sampling.
 PILOT_ROWS = 8
@@ -62,17 +62,17 @@ class Shapley:
         """
         players, rows = self.player_count, len(self.background)
         rng = np.random.default_rng(0)
-        round_cost = 2 * rows * (players - 1)
-        if rows * (2**players - 2) <= max(MAX_EVALUATIONS, round_cost):
+        round_cost, enumeration_cost = 2 * rows * (players - 1), rows * (2**players - 2)
+        if enumeration_cost <= max(MAX_EVALUATIONS, round_cost):
             return None
-        affordable = max(MAX_EVALUATIONS // round_cost, 1)
-        can_enumerate = players <= MAX_ENUMERATED_COLUMNS
-        rounds = affordable
-        if rows >= PILOT_ROWS and (affordable > 1 or can_enumerate):
+        rounds = max(MAX_EVALUATIONS // round_cost, 1)
+        if players <= FEW_COLUMNS:
             rounds = self._rounds_needed(rng)
-        if rounds > affordable and can_enumerate:
+        elif rounds > 1 and rows >= PILOT_ROWS:
+            rounds = min(self._rounds_needed(rng), rounds)
+        if rounds * round_cost >= enumeration_cost:
             return None
-        return _spread_permutations(rows * min(rounds, affordable), players, rng)
+        return _spread_permutations(rows * rounds, players, rng)
 
     def _rounds_needed(self, rng: np.random.Generator) -> int:
         rows, players = len(self.background), self.player_count

@@ -18,9 +18,11 @@ from ..runtime.explainer import MAX_COLUMNS, cells
 from ..runtime.rows import is_sparse, take_rows
 from ..table.values.levels import MIN_ROWS
 
-ROWS = 32
+ROWS = 64
 SAMPLED_ROWS = 3000
 SAMPLED_TEXTS = 500
+# So many of a category's commonest levels are lined up with the other columns.
+ALIGNED_LEVELS = 8
 # Stands for all the levels that are too rare to be named.
 RARE_LEVEL = "(a rare level)"
 GAP_CODE, RARE_CODE = -1, -2
@@ -46,12 +48,14 @@ def summarise_table(data: Data) -> tuple[tuple[Any, ...], ...]:
     sample = np.sort(rng.permutation(len(data.y))[:SAMPLED_ROWS])
     matrix, weights = data.matrix[sample], data.shares_of(sample)
     matrix = matrix.toarray() if is_sparse(matrix) else matrix
+    has_levels = any(column.kind == "category" for column in schema.described)
+    given = schema.values_in(schema.accept(take_rows(data.X, sample))) if has_levels else {}
     columns: dict[int, Quantiles] = {}
     for position, column in enumerate(schema.columns):
         if column.name not in schema:
             continue
         if column.kind == "category":
-            columns[position] = _category(data, position, sample, weights)
+            columns[position] = _category(data, position, sample, given[position])
         else:
             columns[position] = _number(matrix[:, position], weights)
 
@@ -94,14 +98,14 @@ def _shared_value(known: Array, place: int, is_whole: bool) -> float | None:
     # The groups do not overlap, or the difference of two means would give a value away.
     groups = len(known) // MIN_ROWS
     group = min(place // MIN_ROWS, groups - 1)
-    values = (
-        known[group * MIN_ROWS :] if group == groups - 1 else known[group * MIN_ROWS :][:MIN_ROWS]
-    )
+    end = len(known) if group == groups - 1 else (group + 1) * MIN_ROWS
+    values = known[group * MIN_ROWS : end]
     mean = np.sum(values / len(values))
     return float(np.rint(mean) if is_whole else mean)
 
 
-def _category(data: Data, position: int, sample: Array, weights: Array) -> Quantiles:
+def _category(data: Data, position: int, sample: Array, given: Any) -> Quantiles:
+    """`given` has the sampled rows' values as the user gave them."""
     encoded = np.ascontiguousarray(data.matrix[:, position])
     codes = np.where(np.isnan(encoded), GAP_CODE, encoded).astype(np.intp)
     codes[encoded.view(np.uint64) == UNSEEN_BITS] = RARE_CODE
@@ -113,14 +117,11 @@ def _category(data: Data, position: int, sample: Array, weights: Array) -> Quant
     if data.schema.needs_all and not is_rare.all():
         # The user's encoder knows each rare level by name, and may refuse a name that is made up.
         order = order[~is_rare[order]]
-    rows = order[_at_quantiles(order, weights)]
-    schema = data.schema
-    given = schema.values_in(schema.accept(take_rows(data.X, sample[rows])))[position]
-    values = [
-        {GAP_CODE: None, RARE_CODE: RARE_LEVEL}[code] if code < 0 else _level(value)
-        for code, value in zip(codes[rows].tolist(), given, strict=True)
-    ]
-    return Quantiles(values, rows, _standardised(codes[:, None] == np.unique(codes[rows])))
+    rows = order[_at_quantiles(order, data.shares_of(sample))]
+    unnamed = {GAP_CODE: None, RARE_CODE: RARE_LEVEL}
+    values = [unnamed[codes[row]] if codes[row] < 0 else _level(given[row]) for row in rows]
+    aligned = [code for code, _ in Counter(codes[rows].tolist()).most_common(ALIGNED_LEVELS)]
+    return Quantiles(values, rows, _standardised(codes[:, None] == aligned))
 
 
 def _level(value: Any) -> Any:
@@ -132,7 +133,7 @@ def _level(value: Any) -> Any:
 def _standardised(features: Array) -> Array:
     centred = features - features.mean(axis=0)
     spreads = centred.std(axis=0)
-    return centred[:, spreads > 0] / spreads[spreads > 0]
+    return (centred[:, spreads > 0] / spreads[spreads > 0]).astype(np.float32)
 
 
 def _mixing(features: Array, rng: np.random.Generator) -> Array:
@@ -141,7 +142,8 @@ def _mixing(features: Array, rng: np.random.Generator) -> Array:
     They are the leading principal components, found by a random projection and turned at random.
     """
     rank = min(ROWS - 1, *features.shape)
-    projected = features @ (features.T @ rng.standard_normal((len(features), rank)))
+    directions = rng.standard_normal((len(features), rank), np.float32)
+    projected = features @ (features.T @ directions)
     components = np.linalg.qr(projected).Q
     turn = rng.standard_normal((ROWS, rank))
     return np.linalg.qr(turn - turn.mean(axis=0)).Q @ components.T

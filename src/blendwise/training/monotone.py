@@ -84,6 +84,7 @@ def _directions(settings: Settings, data: Data) -> Directions:
         )
     if given and not schema.described:
         raise ValueError("monotone= needs a frame or a dense array, not a sparse matrix.")
+    # The default class to find can depend on which is rare. A promise must not.
     flips = task.n_classes and settings.pos_label is not None and not task.code(settings.pos_label)
     directions: dict[int, int] = {}
     for position, direction in _by_position(given, data.schema):
