@@ -76,6 +76,13 @@ def test_each_member_trains_for_the_metric(member, scoring):
     assert np.median(model.predict(X) / (1 + X[:, 0])) == pytest.approx(best[0], rel=0.2)
 
 
+def test_counts_that_are_all_zero_in_a_split_can_be_fitted():
+    model = BlendRegressor("fast", scoring="poisson", **QUICK)
+    model.fit(columns(100)[1], np.arange(100) == 7)
+    assert not model.failures_
+    assert 0 < model.predict(np.zeros((1, 3)))[0] < 0.1
+
+
 def test_a_scorer_of_unknown_shape_chooses_among_members_of_several_losses():
     rng, X = columns(1500)
     y = X[:, 0] + np.exp(X[:, 1]) * rng.normal(size=1500)

@@ -19,6 +19,8 @@ MIN_LOG_LINK_SKEW = 1.0
 SMOOTHING, LEAST_SMOOTHING = 0.4, 0.02
 # About Newton's step for that loss, in typical errors.
 BOOSTING_STEP = 4.4
+# The Tweedie gradient divides by the mean, so that stays above this logarithm of the usual one.
+LEAST_LOG_MEAN = -15.0
 TINY = 1e-300
 
 
@@ -181,8 +183,12 @@ class TweedieLoss(PoissonLoss):
             return {"objective": "gamma"}
         return {"objective": "tweedie", "tweedie_variance_power": self.power}
 
+    def lightgbm_labels(self, y: Array) -> Array:
+        """LightGBM refuses a split whose counts are all zero."""
+        return np.maximum(super().lightgbm_labels(y), np.float32(np.exp(LEAST_LOG_MEAN)))
+
     def means(self, scores: Array) -> Array:
-        return super().means(np.maximum(scores, -15))
+        return super().means(np.maximum(scores, LEAST_LOG_MEAN))
 
     def row_losses(self, scores: Array, means: Array, targets: Array) -> Array:
         return tweedie_deviance(floats(targets), means, self.power) / 2
