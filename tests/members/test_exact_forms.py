@@ -44,7 +44,7 @@ def compared(name, seed):
         return False
     matrix = schema.encode(schema.accept(case.new))
     assert form.width(matrix.shape[1]) == expected.shape[1]
-    slack = 2e-6 * np.abs(expected).max() + 1e-9
+    slack = np.full(expected.shape, 2e-6 * np.abs(expected).max() + 1e-9)
     if case.model_family in (*CONTINUOUS, "calibration"):
         slack += input_rounding(form, matrix, case)
     np.testing.assert_array_less(np.abs(form(matrix) - expected), slack, err_msg=f"{seed} {case}")

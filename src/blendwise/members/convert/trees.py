@@ -32,7 +32,7 @@ def forest_form(model: Any, method: str, features: Features) -> Step:
     features.expect_numbers()
     decline_if(model.n_outputs_ > 1, "several targets")
     decline_if(getattr(model, "is_categorical_", None) is not None, "splits by category")
-    nodes = _nodes(getattr(model, "estimators_", [model]))
+    nodes = sklearn_nodes(getattr(model, "estimators_", [model]))
     if nodes.leaf_values.shape[1] == 2:
         nodes = replace(nodes, leaf_values=nodes.leaf_values[:, 1:], base=np.zeros(1))
     trees = nodes.as_step(single_precision=True)
@@ -44,7 +44,7 @@ def gradient_boosting_form(model: Any, method: str, features: Features) -> Step:
     decline_if(model.init not in (None, "zero"), "an estimator as the first stage")
     # After early stopping there are fewer rounds than `n_estimators`.
     rounds, outputs = model.estimators_.shape
-    nodes = _nodes(model.estimators_.ravel())
+    nodes = sklearn_nodes(model.estimators_.ravel())
     nodes = replace(
         nodes,
         output=np.tile(np.arange(outputs), rounds),
@@ -102,7 +102,8 @@ def _category_splits(trees: Sequence[Any], nodes: Array) -> CategorySplits:
     )
 
 
-def _nodes(estimators: Sequence[Any]) -> NodeTable:
+def sklearn_nodes(estimators: Sequence[Any]) -> NodeTable:
+    """The nodes of fitted scikit-learn trees, whose leaves are added up."""
     trees = [each.tree_ for each in estimators]
 
     def every(name: str) -> Array:
