@@ -9,6 +9,8 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
+import pandas as pd
 import pytest
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
@@ -154,3 +156,16 @@ def test_a_notebook_keeps_its_own_look_and_shows_names_as_typed(
     text = browser.value("document.body.innerText")
     for name in [typed.target, *typed.members, *typed.labels, typed.columns[0]]:
         assert name in text
+
+
+def test_subgroups_fit_a_phone_and_show_names_as_typed(browser, url, tmp_path, fit, typed):
+    model = fit(2)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 5)), columns=typed.columns)
+    X, by = X.assign(same=1.0), pd.Series([f"{name}!" for name in typed.columns] * 10)
+    model.evaluate(X, typed.labels * 25, by=by)
+    model.report(tmp_path / "page.html")
+    browser.open(url)
+    assert (browser.requests(), browser.complaints()) == ([url], [])
+    overflow = "(page => page.scrollWidth - page.clientWidth)(document.documentElement)"
+    assert browser.value(overflow) == 0
+    assert all(name in browser.value("subgroups.innerText") for name in by)

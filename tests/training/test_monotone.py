@@ -81,6 +81,13 @@ def test_the_sweep_finds_reversals_without_the_constraint():
     assert np.diff(sweep(free, X[:5], "income", np.arange(1, 6, 0.2))).min() < -0.1
 
 
+def test_text_and_dates_are_still_learned_beside_a_constraint(mixed):
+    X, y = mixed
+    model = BlendRegressor("fast", "mean", monotone={"age": -1}, **QUICK).fit(X, y)
+    assert "text" in model.leaderboard_
+    assert np.diff(sweep(model, X[:10], "age", range(0, 100, 3))).max() <= 0
+
+
 def test_the_direction_is_that_of_the_positive_class():
     X, y = applicants()
     model = BlendClassifier(["linear"], monotone={"income": -1}, pos_label="bad", **QUICK)
