@@ -48,7 +48,7 @@ def draw(rng, classes):
 
 def texts_of(columns, y, classes, weights=None, **layout):
     task = task_for(np.arange(classes) if classes else None)
-    terms = [Terms.of(list(column), n_columns=len(columns)) for column in columns]
+    terms = [Terms.of(list(column), letters=60) for column in columns]
     places = np.zeros((len(columns), count_scores(task)))
     weights = np.ones(len(y)) if weights is None else weights
     return Texts(terms, places, task, y, weights, Layout(len(y), **layout), seed=0)
@@ -207,6 +207,16 @@ def test_a_text_without_common_terms_changes_nothing():
     X = pd.DataFrame({"x": rng.normal(size=60), "note": [chr(0x4E00 + i) for i in range(60)]})
     model = BlendRegressor(["linear", "text"], cv=2, n_jobs=1, columns={"note": "text"})
     assert model.fit(X, 2 * X["x"]).score(X, 2 * X["x"]) > 0.95
+
+
+def test_short_of_time_phrases_alone_are_learned(monkeypatch):
+    monkeypatch.setattr("blendwise.training.texts.SECONDS_A_CHARACTER", 1.0)
+    monkeypatch.setattr("blendwise.training.texts.HURRIED_ROWS", 200)
+    texts, y = draw_texts(np.random.default_rng(0), 700, words=30)
+    model = BlendRegressor(["text"], cv=2, n_jobs=1, time_limit=600)
+    model.fit({"note": texts[:600]}, y[:600])
+    assert not len(model.schema_["note"].scorer.vocabulary.sequences)
+    assert r2_score(y[600:], model.predict({"note": texts[600:]})) > 0.7
 
 
 def test_the_text_member_needs_a_text_column():

@@ -4,8 +4,10 @@ All text columns are fitted together, and each gets its own part of the predicti
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -30,16 +32,15 @@ MAX_SCORES = 64
 MAX_TERMS, MAX_WEIGHTS = 200_000, 4_000_000
 # A word has many letter sequences, which say much the same, so each counts for less.
 SEQUENCE_SIZE = 0.45
-# Sequences are most of the work, and add little where there is much text. So they are read from
-# about so many characters of a table, which is the start of each text.
-LETTERS_IN_ALL, LEAST_LETTERS = 600_000, 60
 # A term's mean target is shrunk by so many rows, and a term without any still has this much.
 PRIOR_ROWS, LEAST_RELEVANCE = 5, 0.05
 # This share of the mean squared length is added to each row's, so that short texts say less.
 PADDING_SHARE = 0.3
 PENALTIES = (8.0, 4.0, 2.0, 1.0, 0.5, 0.2, 0.08)
 MAX_STEPS, TOLERANCE = 30, 0.02
-INNER_FOLDS, INNER_FOLDS_IF_LARGE, LARGE_ROWS = 5, 3, 20_000
+INNER_FOLDS, INNER_FOLDS_IF_LARGE, INNER_FOLDS_IF_LATE, LARGE_ROWS = 5, 3, 2, 20_000
+# The spread of the scores is measured on as many inner folds as make about so many rows.
+MEASURED_ROWS = 300
 # Under both groups and time, each stretch of time is scored in so many parts of whole groups.
 GROUP_PARTS = 3
 # Targets this many typical deviations from the median start to be bent in.
@@ -59,16 +60,17 @@ class Terms:
     matrix: sparse.csr_array
 
     @classmethod
-    def of(cls, texts: Sequence[str], *, n_columns: int) -> Terms:
-        word_rows = Counter(word for text in texts for word in set(split_words(text)))
+    def of(cls, texts: Sequence[str], *, letters: int, every: int = 1) -> Terms:
+        """Sequences come from each text's first `letters`. Terms are sought in `every` nth text."""
+        sample = texts[::every]
+        word_rows = Counter(chain.from_iterable(set(split_words(text)) for text in sample))
         words = sorted(word for word in word_rows if word_rows[word] >= MIN_ROWS)
-        letters = max(LETTERS_IN_ALL // (n_columns * len(texts)), LEAST_LETTERS)
         no_keys = np.empty(0, np.uint64)
         reader = Vocabulary(tuple(words[: 2**WORD_BITS - FIRST_WORD]), letters, no_keys, no_keys)
         vocabulary = replace(
             reader,
-            phrases=_repeated(reader.phrases_in(batch)[1] for batch in batches(texts)),
-            sequences=_repeated(reader.sequences_in(batch)[1] for batch in batches(texts)),
+            phrases=_repeated(reader.phrases_in(batch)[1] for batch in batches(sample)),
+            sequences=_repeated(reader.sequences_in(batch)[1] for batch in batches(sample)),
         )
         blocks = []
         for batch in batches(texts):
@@ -172,7 +174,7 @@ class _Ridge:
         scores = sum(column.scores(self.roots * vector) for column in self.columns)
         return self.roots * (scores - self.shares @ scores) + penalty * vector
 
-    def solve(self, penalty: float, expired: Callable[[], bool]) -> None:
+    def solve(self, penalty: float, expired: Callable[[], bool]) -> Self:
         """Go on from the last solution. Even out of time, one step is taken."""
         residual = self.right_side
         if self.solution.any():
@@ -181,15 +183,16 @@ class _Ridge:
         enough = TOLERANCE**2 * np.vdot(self.right_side, self.right_side)
         for _ in range(MAX_STEPS):
             if error <= enough:
-                return
+                break
             product = self._product(direction, penalty)
             step = error / np.vdot(direction, product)
             self.solution = self.solution + step * direction
             if expired():
-                return
+                break
             residual = residual - step * product
             last_error, error = error, np.vdot(residual, residual)
             direction = residual + error / last_error * direction
+        return self
 
     def scores(self, rows: Array) -> Array:
         """An array of (rows, text columns, scores), centred on the fitted rows."""
@@ -208,6 +211,8 @@ class _Ridge:
                 self.solution = before
                 break
             best, best_match = penalty, match
+            if expired():
+                break
         return best
 
     def scorers(self, scale: float) -> list[TextScorer]:
@@ -255,44 +260,55 @@ class Texts:
         self, train: Array, held_out: Array, expired: Callable[[], bool]
     ) -> tuple[Array, Array]:
         """The scores of the training rows, each from other rows alone, and of the held-out rows."""
-        scores, model, scale = self._fit(train, expired)
-        held_out_scores = model.scores(held_out).reshape(len(held_out), self.places.size)
-        return scale * scores.reshape(len(train), -1), scale * held_out_scores
+        penalty, scale, folds = self._calibrate(train, expired)
+        scores = np.zeros((len(self.y), *self.places.shape), np.float32)
+        for scored, fold_scores in folds:
+            scores[scored] = fold_scores
+        if len(held_out):
+            scores[held_out] = _Ridge(self, train).solve(penalty, expired).scores(held_out)
+        scores = scale * scores.reshape(len(scores), -1)
+        return scores[train], scores[held_out]
 
     def scorers(self, rows: Array, expired: Callable[[], bool]) -> list[TextScorer]:
         """For each text column, what gives new rows the scores that `for_split` would."""
-        _, model, scale = self._fit(rows, expired)
-        return model.scorers(scale)
+        penalty, scale, _ = self._calibrate(rows, expired)
+        return _Ridge(self, rows).solve(penalty, expired).scorers(scale)
 
-    def _fit(self, rows: Array, expired: Callable[[], bool]) -> tuple[Array, _Ridge, float]:
-        """Cross-fitted scores, the model of all these rows, and a factor for the scores of both.
+    def _calibrate(
+        self, rows: Array, expired: Callable[[], bool]
+    ) -> tuple[float, float, Iterator[tuple[Array, Array]]]:
+        """A penalty, a factor for scores, and each inner fold's rows with their scores.
 
         The factor gives the sum of the columns' scores a spread of 1, so that scores mean the same
-        whichever penalty a split chooses.
+        whichever penalty a split chooses. Folds that it does not need are fitted on demand.
         """
-        scores = np.zeros((len(rows), *self.places.shape), np.float32)
-        is_scored, penalty = np.zeros(len(rows), bool), None
+        count = INNER_FOLDS if len(rows) < LARGE_ROWS else INNER_FOLDS_IF_LARGE
+        count = INNER_FOLDS_IF_LATE if expired() else count
+        folds = [
+            (rows[a], rows[b]) for a, b in _inner_folds(self.layout.take(rows), count, self.seed)
+        ]
+        if not folds:
+            return PENALTIES[0], 1.0, iter(())
         # With time, the last fold has the most rows to learn from, so it chooses the penalty.
-        for fitted, scored in reversed(_inner_folds(self.layout.take(rows), self.seed)):
-            model = _Ridge(self, rows[fitted])
-            if penalty is None:
-                penalty = model.best_penalty(rows[scored], self.weights[rows[scored]], expired)
-            else:
-                model.solve(penalty, expired)
-            scores[scored], is_scored[scored] = model.scores(rows[scored]), True
-        model = _Ridge(self, rows)
-        model.solve(penalty or PENALTIES[0], expired)
-        variance = np.square(scores.sum(axis=1)).mean(axis=1).sum() / max(is_scored.sum(), 1)
-        return scores, model, float(variance + LEAST_VARIANCE) ** -0.5
+        fitted, scored = folds.pop()
+        model = _Ridge(self, fitted)
+        penalty = model.best_penalty(scored, self.weights[scored], expired)
+        done = [(scored, model.scores(scored))]
+        others = (
+            (scored, _Ridge(self, fitted).solve(penalty, expired).scores(scored))
+            for fitted, scored in reversed(folds)
+        )
+        done += islice(others, MEASURED_ROWS // len(scored))
+        sums = np.concatenate([scores.sum(axis=1) for _, scores in done])
+        return penalty, float(np.square(sums).mean() + LEAST_VARIANCE) ** -0.5, chain(done, others)
 
 
 def count_scores(task: Task) -> int:
     return min(task.width, MAX_SCORES)
 
 
-def _inner_folds(layout: Layout, seed: int) -> list[tuple[Array, Array]]:
+def _inner_folds(layout: Layout, folds: int, seed: int) -> list[tuple[Array, Array]]:
     """(fitted, scored) rows. Under time the earliest rows are in none, and keep scores of 0."""
-    folds = INNER_FOLDS if layout.rows < LARGE_ROWS else INNER_FOLDS_IF_LARGE
     if layout.time is None:
         return Layout(layout.rows, groups=layout.groups).cross_fits(folds, seed)
     forward = Layout(layout.rows, time=layout.time).cross_fits(folds + 1, seed)

@@ -1,6 +1,6 @@
 """A linear model on the phrases and letter sequences of a text.
 
-A *phrase* is one to three words in a row, and a *sequence* is two to four characters, spaces
+A *phrase* is one to three words in a row, and a *sequence* is three or four characters, spaces
 included. Both are *terms*. A term's *key* is its words' or characters' numbers, side by side in
 64 bits, so that NumPy can look up all the terms of many texts at once.
 """
@@ -26,7 +26,7 @@ _WORD = re.compile(rf"{_LETTER}+(?:(?:'(?={_LETTER})|[{_MARKS}]){_LETTER}*)*|\S"
 MAX_CHARACTERS = 20_000
 
 WORD_BITS, PHRASE_LENGTHS = 21, range(1, 4)
-LETTER_BITS, SEQUENCE_LENGTHS = 16, range(2, 5)
+LETTER_BITS, SEQUENCE_LENGTHS = 16, range(3, 5)
 # No term has a BREAK in it. It stands between texts, and for a word that is not known. EDGE is a
 # text's start or end.
 BREAK, EDGE, FIRST_WORD = 0, 1, 2
@@ -87,6 +87,8 @@ class Vocabulary:
 
     def sequences_in(self, texts: Sequence[str]) -> tuple[Array, Array]:
         """For every sequence: which text it is in, and its key."""
+        if not self.letters:
+            return np.empty(0, np.intp), np.empty(0, np.uint64)
         starts = (" ".join(text[: self.letters].casefold().split()) for text in texts)
         encoded = [f" {start} {BREAK:c}".encode("utf-16-le", "surrogatepass") for start in starts]
         numbers = np.frombuffer(b"".join(encoded), "<u2").astype(np.uint64)
@@ -116,9 +118,11 @@ def _found(known: Array, rows: Array, keys: Array) -> tuple[Array, Array]:
     """The rows of the keys that are known, and the keys' places there."""
     if not len(known):
         return rows[:0], rows[:0]
+    order = keys.argsort()  # Sorted keys are found several times sooner.
+    keys = keys[order]
     places = known.searchsorted(keys)
     is_known = known.take(places, mode="clip") == keys
-    return rows[is_known], places[is_known]
+    return rows[order[is_known]], places[is_known]
 
 
 @dataclass(frozen=True, eq=False)
