@@ -62,7 +62,8 @@ class BlendClassifier(ClassifierMixin, BaseBlend):
         kind is wrong. A date may carry its format, as in "date:%d/%m/%Y".
     monotone : dict, optional
         A column's name to 1, if the prediction must never fall as that column rises, or to -1 for
-        the opposite. With two classes, the prediction is the chance of `pos_label`.
+        the opposite. With two classes, that is the chance of `pos_label` if given, or else of
+        `classes_[1]`.
     time_limit : float, optional
         Seconds for the whole fit.
     n_jobs : int, default=-1
