@@ -22,13 +22,15 @@ from .sizes import preparing_seconds
 
 # A booster takes every row up to its number, and beyond that the geometric mean of the two.
 BOOSTER_ROWS, CROSSING_BOOSTER_ROWS = 1_000_000, 300_000
-# The other members are small models, which have stopped improving by this many.
+# The other members are small models with a bounded number of steps, so more rows add little.
 SMALL_MODEL_ROWS = 300_000
 # A sample must leave out this share of the rows to be worth drawing.
 LEAST_SAVING = 0.1
 # Under a time limit, a member's samples are sized to take this share of the time that is left.
 TIME_SHARE = 0.35
 LEAST_ROWS = 4000
+# A member other than a booster trains for about this many times as long as its features take.
+TRAINING_PER_PREPARING = 4
 # Rare classes keep their rows, up to this share of a sample for all the classes together.
 RARE_SHARE = 0.25
 # A refit is not worth its time if it adds less than this share to the training rows.
@@ -142,10 +144,16 @@ def _telling_of(sampled: Sequence[Sampled], splitting: Splits) -> Splits:
     )
 
 
-def _enough_rows(learner: Learner, rows: int) -> float:
-    """Where the member's learning curve has flattened, or no longer pays for its time."""
+def _innermost(learner: Learner) -> Learner:
+    """The member that does the work inside any that wrap it."""
     while inner := getattr(learner, "learner", None) or getattr(learner, "residual_learner", None):
         learner = inner
+    return learner
+
+
+def _enough_rows(learner: Learner, rows: int) -> float:
+    """Where the member's learning curve has flattened, or no longer pays for its time."""
+    learner = _innermost(learner)
     if isinstance(learner, Boosting):
         return np.sqrt(rows * (CROSSING_BOOSTER_ROWS if learner.crossing else BOOSTER_ROWS))
     # The linear members thin out any rows beyond their limit, and rare classes add to a sample.
@@ -156,7 +164,10 @@ def _affordable_rows(plan: Plan, learner: Learner, rows: int, deadline: float | 
     """A member can stop training at any moment, but not preparing its features."""
     if deadline is None or len(plan.splits) > 1:
         return np.inf
-    row_seconds = max(learner.cost(plan.data, rows) / rows, preparing_seconds(plan.data))
+    preparings = 1 if isinstance(_innermost(learner), Boosting) else TRAINING_PER_PREPARING
+    row_seconds = max(
+        learner.cost(plan.data, rows) / rows, preparings * preparing_seconds(plan.data)
+    )
     size = max(TIME_SHARE * (deadline - time.perf_counter()) / row_seconds, LEAST_ROWS)
     # In steps, so that a second run most likely finds the same fits in the cache.
     return 2 ** (np.round(2 * np.log2(size)) / 2)

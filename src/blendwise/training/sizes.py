@@ -8,6 +8,8 @@ from ..splits.plan import Folds
 
 # Rough seconds on one core: to make one feature of one row, and to pass over it a few times,
 FEATURE_SECONDS = 4e-8
+# to find a linear member's principal axes, for each cube of their number,
+AXES_SECONDS = 3e-10
 # to score one text,
 TEXT_SECONDS = 1e-5
 # and to combine one held-out number, whatever the members and for each of them.
@@ -35,7 +37,9 @@ def preparing_seconds(data: Data) -> float:
     table = candidates(data)
     indicators = sum(min(levels, MAX_ONE_HOT_LEVELS) for levels in table.categories.values())
     features = len(table.numbers) + MAX_RAMPS + indicators
-    return FEATURE_SECONDS * features + TEXT_SECONDS * len(data.schema.texts)
+    rank = min(features, len(data.y))
+    principal_axes = AXES_SECONDS * rank**3 / len(data.y)
+    return FEATURE_SECONDS * features + principal_axes + TEXT_SECONDS * len(data.schema.texts)
 
 
 def combining_seconds(data: Data, members: int) -> float:
