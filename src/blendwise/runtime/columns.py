@@ -217,15 +217,17 @@ class Column:
         """How many further numbers describe a value, apart from a text's scores."""
         return {"date": DATE_PARTS, "text": len(self.levels)}.get(self.kind, 0)
 
-    def describe(self, values: Any, numbers: Array) -> Array:
-        """The further numbers: a date's parts, or which words a text holds and its scores."""
+    def describe(self, values: Any) -> Array:
+        """Each value's number, then a date's parts, or which words a text holds and its scores."""
         if self.kind == "date":
-            return _date_parts(numbers)
-        texts = self.texts(values)
-        if self.scorer is None:
-            return self._words_in(texts)
-        scores = self.scorer(texts)
-        return np.hstack([self._words_in(texts), scores]) if self.levels else scores
+            days = self.numbers(values)
+            return np.column_stack([days, _date_parts(days)])
+        read = list(map(self._text, values))
+        texts = [text or "" for text in read]
+        parts = [np.array([math.nan if text is None else len(text) for text in read])]
+        parts += [self._words_in(texts)] if self.levels else []
+        parts += [self.scorer(texts)] if self.scorer else []
+        return np.column_stack(parts)
 
     def _words_in(self, texts: list[str]) -> Array:
         present = np.zeros((len(texts), len(self.levels)))

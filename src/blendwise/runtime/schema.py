@@ -101,10 +101,10 @@ class Schema(Mapping[str, Column]):
         return [i for i, c in enumerate(self.described) if c.kind == "text" and not c.left_out]
 
     @cached_property
-    def _extras(self) -> dict[int, Array]:
-        """For each column that has more than one number, where the others are in the matrix."""
+    def _places(self) -> dict[int, Array]:
+        """For each column that has more than one number, where they all are in the matrix."""
         owners = sorted(set(self.owners[self.width :].tolist()))
-        return {position: np.flatnonzero(self.owners == position)[1:] for position in owners}
+        return {position: np.flatnonzero(self.owners == position) for position in owners}
 
     def accept(self, X: Any) -> Any:
         """A frame, a list of dicts, an array or a sparse matrix that can be sliced by rows."""
@@ -154,7 +154,7 @@ class Schema(Mapping[str, Column]):
         return self._dense(X.toarray() if is_sparse(X) else X)
 
     def _dense(self, X: Any) -> Array:
-        if isinstance(X, list) and len(X) == 1 and not self._extras:
+        if isinstance(X, list) and len(X) == 1 and not self._places:
             try:
                 row = X[0]
                 return np.array([[f(row[name]) if f else np.nan for name, f in self._converters]])
@@ -164,12 +164,12 @@ class Schema(Mapping[str, Column]):
             values = X.to_numpy() if is_pandas(X) else np.asarray(X)
             if values.dtype.kind in "fiub":
                 return np.ascontiguousarray(values, dtype=np.float64)
-        columns = self.values_in(X)
         matrix = np.full((len(self.owners), count_rows(X)), np.nan)
-        for position, values in columns.items():
-            matrix[position] = self.columns[position].numbers(values)
-        for position, extras in self._extras.items():
-            matrix[extras] = self.columns[position].describe(columns[position], matrix[position]).T
+        for position, values in self.values_in(X).items():
+            if position in self._places:
+                matrix[self._places[position]] = self.columns[position].describe(values).T
+            else:
+                matrix[position] = self.columns[position].numbers(values)
         return np.ascontiguousarray(matrix.T)
 
     def _is_matrix(self, X: Any) -> bool:
