@@ -129,12 +129,12 @@ class _Vectors:
     def scores(self, dual: Array) -> Array:
         return self.row_scales * (self.matrix @ self.weights(dual))
 
-    def scorer(self, dual: Array, offsets: Array) -> TextScorer:
+    def scorer(self, dual: Array, offsets: Array, *, bent: bool) -> TextScorer:
         """The model in its stored form, which has only the kept terms."""
         kept = self.squared_sizes > 0
         terms = np.column_stack([self.squared_sizes, self.unit * self.weights(dual)])[kept]
         vocabulary = _only(self.vocabulary, kept)
-        return TextScorer(vocabulary, floats(terms), self.padding, floats(offsets))
+        return TextScorer(vocabulary, floats(terms), self.padding, floats(offsets), bent)
 
 
 def _only(vocabulary: Vocabulary, kept: Array) -> Vocabulary:
@@ -215,9 +215,11 @@ class _Ridge:
                 break
         return best
 
-    def scorers(self, scale: float) -> list[TextScorer]:
+    def scorers(self, scale: float, *, bent: bool) -> list[TextScorer]:
         dual = scale * self.roots * self.solution
-        return [each.scorer(dual, -self.shares @ each.scores(dual)) for each in self.columns]
+        return [
+            each.scorer(dual, -self.shares @ each.scores(dual), bent=bent) for each in self.columns
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,6 +236,11 @@ class Texts:
     weights: Array
     layout: Layout
     seed: int
+
+    @property
+    def _bends_scores(self) -> bool:
+        """A class's score is like its probability, so among several a logarithm suits softmax."""
+        return self.task.width > 1
 
     def take(self, rows: Array) -> Texts:
         columns = [replace(terms, matrix=terms.matrix[rows]) for terms in self.columns]
@@ -267,12 +274,13 @@ class Texts:
         if len(held_out):
             scores[held_out] = _Ridge(self, train).solve(penalty, expired).scores(held_out)
         scores = scale * scores.reshape(len(scores), -1)
+        scores = np.arcsinh(scores) if self._bends_scores else scores
         return scores[train], scores[held_out]
 
     def scorers(self, rows: Array, expired: Callable[[], bool]) -> list[TextScorer]:
         """For each text column, what gives new rows the scores that `for_split` would."""
         penalty, scale, _ = self._calibrate(rows, expired)
-        return _Ridge(self, rows).solve(penalty, expired).scorers(scale)
+        return _Ridge(self, rows).solve(penalty, expired).scorers(scale, bent=self._bends_scores)
 
     def _calibrate(
         self, rows: Array, expired: Callable[[], bool]

@@ -131,12 +131,14 @@ class TextScorer:
 
     `terms` has a row for each term of the `vocabulary`: its share of the squared length, then its
     weight in each score. `padding` is added to the squared length, and `offsets` to the scores.
+    If they are `bent`, the scores then pass through the inverse hyperbolic sine.
     """
 
     vocabulary: Vocabulary
     terms: Matrix
     padding: float
     offsets: Vector
+    bent: bool
 
     def __post_init__(self) -> None:
         shape = (len(self.vocabulary), 1 + len(self.offsets))
@@ -146,7 +148,8 @@ class TextScorer:
 
     def __call__(self, texts: Sequence[str]) -> Array:
         totals = np.concatenate([self.terms[:0], *map(self._totals, batches(texts))])
-        return totals[:, 1:] / np.sqrt(totals[:, :1] + self.padding) + self.offsets
+        scores = totals[:, 1:] / np.sqrt(totals[:, :1] + self.padding) + self.offsets
+        return np.arcsinh(scores) if self.bent else scores
 
     def _totals(self, texts: Sequence[str]) -> Array:
         places, starts = self.vocabulary.find(texts)
