@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lightgbm import LGBMRegressor
 from sklearn.metrics import r2_score, roc_auc_score
 
 from blendwise import BlendClassifier, BlendRegressor, load
@@ -200,6 +201,27 @@ def test_boosters_combine_several_texts_with_other_columns(tmp_path):
     np.testing.assert_allclose(explanation.base + explanation.values.sum(axis=1), predictions[:5])
     noise_share, note_share, *_ = np.abs(explanation.values).mean(axis=0)
     assert note_share > 3 * noise_share
+
+
+@pytest.mark.parametrize(
+    ("members", "settings", "timed"),
+    [
+        (["text", LGBMRegressor(n_estimators=30, verbose=-1)], {}, False),
+        (["linear", "trend_lightgbm"], {}, True),
+        (["text", "lightgbm"], {"scoring": "rmsle"}, False),
+        (["text", "linear"], {"monotone": {"size": 1}}, False),
+    ],
+    ids=["own booster", "time", "metric", "monotone"],
+)
+def test_text_works_with_other_settings(members, settings, timed, tmp_path):
+    rng = np.random.default_rng(0)
+    note, effect = draw_texts(rng, 700, words=30)
+    X = pd.DataFrame({"note": note, "size": rng.normal(size=700)})
+    y = 30 + effect + X["size"] / 2
+    model = BlendRegressor(members, cv=3, n_jobs=1, **settings)
+    model.fit(X[:600], y[:600], time=np.arange(600) if timed else None)
+    model.save(tmp_path / "m.blend")
+    assert r2_score(y[600:], load(tmp_path / "m.blend").predict(X[600:])) > 0.7
 
 
 def test_a_text_without_common_terms_changes_nothing():
