@@ -100,7 +100,7 @@ def run_in_worker(
 ) -> Done:
     """Run a job in a process that is not the fit's, and so has none of its limits."""
     with native_limit(1):
-        return run(job, data, threads, seconds, get_cached_controller(), config=config)
+        return run(job, data, threads, seconds, config=config)
 
 
 class Local(Executor):
@@ -193,10 +193,10 @@ class Local(Executor):
     def _here(
         self, job: Job, threads: int, seconds: float | None, cancelled: threading.Event
     ) -> Done:
-        pools, started = get_cached_controller(), time.perf_counter()
+        started = time.perf_counter()
         try:
             with limit_in_this_thread(1):
-                return run(job, self.data, threads, seconds, pools, cancelled.is_set, self.config)
+                return run(job, self.data, threads, seconds, cancelled.is_set, self.config)
         finally:
             self.in_threads.discard(job)
             if job.member in self.small_forests and self.in_threads:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import get_cached_controller
 
 from ..members.base import Data, Deadline, Fit, Learner, Work
 from ..runtime.kernels import thread_budget
@@ -47,20 +47,16 @@ def run(
     data: Data,
     threads: int,
     seconds: float | None,
-    pools: ThreadpoolController | None = None,
     cancelled: Callable[[], bool] = bool,
     config: dict[str, Any] | None = None,
 ) -> Done:
-    """Fit in this thread. Without `pools`, this is a worker, which must limit BLAS itself."""
-    if pools is None:
-        pools = ThreadpoolController()
-        pools.limit(limits=1, user_api="blas")
+    """Fit in this thread. The caller holds BLAS to one thread."""
     seed = int(np.random.SeedSequence([data.seed, job.number]).generate_state(1)[0])
     thread_budget.set(threads)
     with (
         GLOBAL_GENERATOR if job.exclusive else nullcontext(),
         config_context(**config or {}),
-        pools.select(user_api="openmp").limit(limits=threads),
+        get_cached_controller().select(user_api="openmp").limit(limits=threads),
         np.errstate(all="ignore"),
     ):
         work = Work(
