@@ -75,7 +75,7 @@ def test_held_out_targets_and_other_held_out_rows_change_no_feature(kind, seed, 
         np.testing.assert_array_equal(one.held_out[:50], other.held_out[:50])
 
 
-@pytest.mark.parametrize("name", ["lightgbm_crosses", "linear_crosses", "mlp", "kernel"])
+@pytest.mark.parametrize("name", ["lightgbm_crosses", "linear_crosses", "mlp", "kernel", "forest"])
 @pytest.mark.parametrize("classes", [0, 7])
 def test_under_time_no_prediction_depends_on_a_later_row(name, classes):
     rng = np.random.default_rng(0)
@@ -135,7 +135,9 @@ def parts_of(record):
         yield from parts_of(each)
 
 
-@pytest.mark.parametrize("name", ["linear_crosses", "lightgbm_crosses", "mlp_pieces", "kernel"])
+@pytest.mark.parametrize(
+    "name", ["linear_crosses", "lightgbm_crosses", "mlp_pieces", "kernel", "forest"]
+)
 def test_a_saved_member_holds_no_rare_level_and_no_rows_number(name, tmp_path):
     rng = np.random.default_rng(0)
     shop = np.append(np.arange(400) % 40, 40 + np.arange(217) // 4)

@@ -10,6 +10,7 @@ from ..splits.plan import Folds
 from .base import Data, Learner
 from .builtin.boosting import Boosting
 from .builtin.classic import Classic
+from .builtin.forest import RefinedForest
 from .builtin.kernel import KernelRidge
 from .builtin.linear import Additive
 from .builtin.network import Perceptron
@@ -23,6 +24,14 @@ EXTRA = Boosting(size=1.2, pace=1.4, column_share=0.7, random_cuts=True)
 CROSSES = Boosting(size=0.8, column_share=0.35, crossing=True)
 MLP = Perceptron(depth=3, whiten=0.05, log_link=False)
 PIECES = Perceptron(ramps=16, dropout=0.2)
+# Where there is little noise, every column may matter, and a larger network has more to learn.
+DEEP = Perceptron(
+    ramps=16, least_width=96, depth=3, dropout=0.2, rate=0.01, decay=0.003, sparsity=0.3, effort=1.3
+)
+COARSE = Perceptron(
+    ramps=4, width=80, least_width=80, depth=3, dropout=0.2, rate=0.01, sparsity=0.3, log_link=False
+)
+FOREST = RefinedForest()
 KERNEL = KernelRidge()
 TREND, TREND_LIGHTGBM = Trend(), Trend(replace(LIGHTGBM, pace=1.6))
 MEMBERS: dict[str, Learner] = {
@@ -37,6 +46,9 @@ MEMBERS: dict[str, Learner] = {
     "lightgbm_crosses": CROSSES,
     "mlp": MLP,
     "mlp_pieces": PIECES,
+    "mlp_deep": DEEP,
+    "mlp_coarse": COARSE,
+    "forest": FOREST,
     "kernel": KERNEL,
     "kernel_smooth": KernelRidge("rbf", bandwidth=1.5, ridge=0.03, whiten=0.1),
     **{kind: Classic(kind=kind) for kind in ("random_forest", "extra_trees", "svm", "knn")},
@@ -75,6 +87,11 @@ class Shape:
     @property
     def wide(self) -> bool:
         return self.columns > 400
+
+    def affords_forest(self, budget: int) -> bool:
+        """A forest's work grows with the rows, and with the classes if there are many."""
+        outputs = self.classes / 4 if self.many_classes else 1
+        return self.rows * outputs <= budget and not self.wide
 
     def affords_boosting(self, budget: int) -> bool:
         """A booster grows a tree for each class, so its work grows with their square."""
@@ -124,28 +141,49 @@ FAST: list[Row] = [
     ),
     ("kernel", KERNEL, lambda s: s.rows <= 2500 and not s.wide),
     (
-        "extra_trees",
-        MEMBERS["extra_trees"],
-        lambda s: not s.affords_boosting(budget=500_000) and s.rows <= 5000,
+        "forest",
+        RefinedForest(trees=10, column_share=0.3),
+        lambda s: not s.affords_boosting(budget=500_000) and s.affords_forest(budget=35_000),
     ),
 ]
-DEFAULT: list[Row] = [
+CORE: list[Row] = [
     *LINEAR,
     ("lightgbm_crosses", CROSSES, lambda s: not s.many_classes and not s.wide),
     ("mlp_pieces", PIECES, lambda s: not s.wide),
     ("lightgbm", LIGHTGBM, lambda s: not s.many_classes),
     ("mlp", MLP, lambda s: not s.many_classes),
     ("mlp", replace(MLP, width=192, effort=1.3), lambda s: s.many_classes),
-    ("kernel", KERNEL, lambda s: s.rows <= 6000 and not s.wide),
+    ("forest", FOREST, lambda s: not s.many_classes and s.affords_forest(budget=15_000)),
+    (
+        "forest",
+        RefinedForest(trees=20, column_share=0.3),
+        lambda s: s.many_classes and s.affords_forest(budget=250_000),
+    ),
     (
         "lightgbm_extra",
         EXTRA,
         lambda s: s.affords_boosting(budget=3_000_000) and s.rows <= 15_000 and not s.wide,
     ),
-    ("extra_trees", MEMBERS["extra_trees"], lambda s: s.many_classes),
     ("linear_crosses", MEMBERS["linear_crosses"], lambda s: s.high_cardinality > 1),
     ("kernel_smooth", MEMBERS["kernel_smooth"], lambda s: s.rows <= 2500 and not s.wide),
 ]
+# These are fitted only if the first split shows little noise. See `has_low_noise`.
+FOR_LOW_NOISE = ("mlp_deep", "mlp_coarse")
+# It does if a network's loss is below this share of the linear member's.
+LOW_NOISE_SHARE = 0.6
+
+
+def _may_have_low_noise(shape: Shape) -> bool:
+    return shape.rows >= 500 and not (shape.dated or shape.many_classes or shape.wide)
+
+
+def has_low_noise(losses: Mapping[str, float]) -> bool:
+    """Whether members' held-out losses show that larger networks would be worth their time."""
+    of_networks = min(losses.get(name, np.inf) for name in ("mlp", "mlp_pieces"))
+    return of_networks < LOW_NOISE_SHARE * losses.get("linear", 0.0)
+
+
+DEFAULT: list[Row] = CORE + [(name, MEMBERS[name], _may_have_low_noise) for name in FOR_LOW_NOISE]
 
 
 def _variants(count: int) -> list[Row]:

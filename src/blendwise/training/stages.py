@@ -10,6 +10,7 @@ from ..combine.pool import cross_calibrate
 from ..combine.sample import Sample
 from ..combine.screening import hopeless
 from ..members.base import Data, Fit, Learner
+from ..members.presets import FOR_LOW_NOISE, has_low_noise
 from ..runtime.arrays import Array
 from ..runtime.predictor import Member
 from ..runtime.rows import take_rows
@@ -43,11 +44,12 @@ def train(
     }
     if deadline is not None:
         fits = _in_time(plan, scheduler, jobs, deadline)
-    elif plan.screened and len(plan.splits) > 2:
-        fits = scheduler.run([each[0] for each in jobs.values()])
-        for name in plan.screened.intersection(_hopeless(plan, metric, fits)):
+    elif plan.screened and (len(plan.splits) > 2 or plan.screened.intersection(FOR_LOW_NOISE)):
+        waiting = plan.screened.intersection(FOR_LOW_NOISE)
+        fits = scheduler.run([each[0] for name, each in jobs.items() if name not in waiting])
+        for name in plan.screened.intersection(_not_worth_fitting(plan, metric, fits)):
             del jobs[name]
-        fits |= scheduler.run([job for each in jobs.values() for job in each[1:]])
+        fits |= scheduler.run([job for each in jobs.values() for job in each if job not in fits])
     else:
         fits = scheduler.run([job for each in jobs.values() for job in each])
     for name in jobs:
@@ -62,7 +64,8 @@ def train(
     return [each.floored(floor) if each.name in plan.from_preset else each for each in trained]
 
 
-def _hopeless(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> list[str]:
+def _not_worth_fitting(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> list[str]:
+    """The hopeless members, and those for low noise if the first split shows much of it."""
     data, split = plan.data, plan.splits[0]
     by_name = {job.member: fit for job, fit in first_fits.items()}
     tried = [
@@ -70,7 +73,12 @@ def _hopeless(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> list
         for n, each in plan.members.items()
         if n in by_name
     ]
-    return hopeless(as_sample(data, metric, tried, split.held_out)) if tried else []
+    if not tried:
+        return []
+    sample = as_sample(data, metric, tried, split.held_out)
+    names = hopeless(sample) if len(plan.splits) > 2 else []
+    losses = dict(zip(sample.names, sample.losses(), strict=True))
+    return names if has_low_noise(losses) else [*names, *FOR_LOW_NOISE]
 
 
 def _in_time(

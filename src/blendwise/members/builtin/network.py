@@ -46,7 +46,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Perceptron(Learner):
-    """A network of `depth` hidden layers, which on a large table are `width` wide.
+    """A network of `depth` hidden layers: `width` wide on a large table, `least_width` on a small.
 
     `ramps` is the most pieces that a number is cut into. `sparsity` multiplies the usual group
     lasso, and `effort` the usual patience and most rounds. `log_link` allows a logarithmic scale.
@@ -55,6 +55,7 @@ class Perceptron(Learner):
     ramps: int = 0
     whiten: float = 0.0
     width: int = 96
+    least_width: int = 32
     depth: int = 2
     dropout: float = 0.1
     rate: float = 0.015
@@ -72,7 +73,7 @@ class Perceptron(Learner):
         """On a small table, a narrow network is as good and twice as quick."""
         table_size = len(data.y) * max(1, data.task.width / 4) / 30_000
         share_of_width = np.clip(table_size**0.25, 0.42, 1)
-        return max(32, 8 * round(self.width * share_of_width / 8))
+        return max(self.least_width, 8 * round(self.width * share_of_width / 8))
 
     def _schedule(self, data: Data, loss: Loss, rows: int, columns: int) -> Schedule:
         batch = min(rows, int(np.clip(2 ** round(np.log2(4 * len(data.y) ** 0.5)), 128, 1024)))
