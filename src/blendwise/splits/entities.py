@@ -37,8 +37,8 @@ TRAIT_AGREEMENT, MOST_CHANCE_AGREEMENT = 0.9, 0.8
 TRAITS_SHARE, MANY_TRAITS = 1 / 3, 4
 # In a panel, each entity has one row on this share of at least so many dates.
 PANEL_FILL, LEAST_PANEL_DATES = 0.7, 8
-# So many rows look for their most alike row, by up to so many columns.
-SEARCHING_ROWS, SEARCHED_COLUMNS = 48, 32
+# So many rows look for their most alike row among up to so many, by up to so many columns.
+SEARCHING_ROWS, MOST_SEARCHED_ROWS, SEARCHED_COLUMNS = 48, 50_000, 32
 MOST_COMPARED_ROWS = 2000
 # How many other rows a row may match by chance: in all columns, or in an entity's traits.
 MOST_MATCHES_OF_COPIES, MOST_MATCHES_OF_TRAITS, NEGLIGIBLE_MATCHES = 0.05, 0.5, 0.01
@@ -63,7 +63,7 @@ class Entities:
     def form_panel(self, dates: Dates) -> bool:
         """Whether most entities have a row on most dates, as with every city in every month."""
         periods = int(dates.time.max()) + 1
-        if periods < LEAST_PANEL_DATES or PANEL_FILL * periods * self.count > len(self.groups):
+        if periods < LEAST_PANEL_DATES or not _could_fill(self.count, dates):
             return False
         cells = len(np.unique(self.groups * periods + dates.time))
         return cells >= PANEL_FILL * max(periods * self.count, len(self.groups))
@@ -72,7 +72,7 @@ class Entities:
 def find_entities(table: Table, dates: Sequence[Dates]) -> Iterator[Entities]:
     """The likeliest first: by ID, and then by agreement."""
     signs = {}
-    for name, values in _possible_ids(table):
+    for name, values in _possible_ids(table, dates):
         entities = Entities((name,), groups_of(values), has_id=True)
         if _repeat(entities.groups):
             is_small = len(table.y) <= MOST_ROWS_OF_A_SMALL_ENTITY * entities.count
@@ -110,7 +110,8 @@ def duplicate_groups(matrix: Array) -> Array | None:
     groups = equal_rows(matrix)
     if not LEAST_DISTINCT_ROWS <= groups.max() + 1 < len(matrix):
         return None
-    chance_matches = len(matrix) * np.prod([_chance_agreement(column) for column in matrix.T])
+    sample = matrix[:: 1 + len(matrix) // MOST_SEARCHED_ROWS]
+    chance_matches = len(matrix) * np.prod([_chance_agreement(column) for column in sample.T])
     return groups if chance_matches <= MOST_MATCHES_OF_COPIES else None
 
 
@@ -129,18 +130,33 @@ def column_values(X: Any, position: int) -> Array:
     return X.reshape(len(X), -1)[:, position]
 
 
-def _possible_ids(table: Table) -> Iterator[tuple[str, Any]]:
+def _possible_ids(table: Table, dates: Sequence[Dates]) -> Iterator[tuple[str, Any]]:
     """Columns as the user gave them, because the matrix has no rare level and no left-out ID."""
     yield from table.set_aside.items()
     for position, column in enumerate(table.schema.columns):
-        if column.kind == "category":
-            has_rare_levels = np.isnan(table.matrix[:, position]).any()
-            is_possible = has_rare_levels or len(column.levels) >= LEAST_ENTITIES
-        else:
-            has_no_codes = bool(column.left_out) or column.kind == "text"
-            is_possible = has_no_codes or _is_named_as_entity(column.name)
+        has_no_codes = bool(column.left_out) or column.kind == "text"
+        is_possible = has_no_codes or _is_named_as_entity(column.name)
+        if column.kind == "category" and not is_possible:
+            codes = table.matrix[:, position]
+            is_possible = _may_be_more_than_a_category(codes, len(column.levels), dates)
         if is_possible and column.kind != "date":
             yield column.name, column_values(table.X, position)
+
+
+def _may_be_more_than_a_category(codes: Array, levels: int, dates: Sequence[Dates]) -> bool:
+    """A quick look, which spares most categories of a long table the reading of every row."""
+    rows, first_codes = len(codes), codes[:MOST_COMPARED_ROWS]
+    if np.isnan(codes[:: 1 + rows // MOST_COMPARED_ROWS]).mean() >= LEAST_REPEATED_SHARE / 2:
+        return True  # Levels that are too rare for the schema have no codes.
+    is_small = rows <= 2 * MOST_ROWS_OF_A_SMALL_ENTITY * levels
+    rows_lie_together = np.count_nonzero(np.diff(first_codes)) < len(first_codes) / 2
+    fills_dates = any(_could_fill(levels, each) for each in dates)
+    return levels >= LEAST_ENTITIES and bool(is_small or rows_lie_together or fills_dates)
+
+
+def _could_fill(entities: int, dates: Dates) -> bool:
+    """Whether the table has about one row for each of so many entities on each date."""
+    return bool(PANEL_FILL <= entities * (dates.time.max() + 1) / len(dates.time) <= 1 / PANEL_FILL)
 
 
 def _is_named_as_entity(name: str) -> bool:
@@ -186,7 +202,9 @@ def _are_many(traits: Sequence[str], table: Table) -> bool:
 def _by_agreement(table: Table) -> Entities | None:
     """Entities without an ID: rows that agree in more columns than chance allows."""
     rows, rng = len(table.y), np.random.default_rng(SEED)
-    sample = table.matrix[rng.permutation(rows)[:MOST_COMPARED_ROWS]]
+    # Neighbouring rows, because an entity's rows often are.
+    searched = table.matrix[max(rows - MOST_SEARCHED_ROWS, 0) // 2 :][:MOST_SEARCHED_ROWS]
+    sample = searched[rng.permutation(len(searched))[:MOST_COMPARED_ROWS]]
     chances = np.array([_chance_agreement(sample[:, position]) for position in table.used])
     # Columns whose values never repeat are the timestamps and measurements that differ.
     repeats = chances * len(sample) > 1 + LEAST_REPEATED_SHARE * len(sample) / rows / 2
@@ -194,7 +212,7 @@ def _by_agreement(table: Table) -> Entities | None:
     telling = telling[np.argsort(chances[telling], kind="stable")[:SEARCHED_COLUMNS]]
     if not _can_identify(chances[telling], rows):
         return None
-    telling = telling[_agreed_by_twins(table.matrix[:, table.used[telling]], chances[telling])]
+    telling = telling[_agreed_by_twins(searched[:, table.used[telling]], chances[telling])]
     if not _can_identify(chances[telling], rows):
         return None
     # No more columns than are needed, since twins may also share a coarse one by chance.

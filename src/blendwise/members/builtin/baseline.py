@@ -20,13 +20,15 @@ from .encoding import Cross, cells, lookup
 from .holidays import find_holidays
 from .inputs import SharedInputs, SplitModel, dense_inputs
 from .preprocessing import is_common, scaled_numbers, split_table
-from .ridge import IDENTITY, LOG, LOGIT, Design, Link, RidgeFit, fit_ridge
+from .ridge import IDENTITY, LOG, LOGIT, Block, Design, Link, RidgeFit, fit_ridge
 
 # A row weighs half as much as one that is this share of the training rows later.
 HALF_LIFE = 0.5
 MAX_ROWS, MAX_LEVELS, RAMPS = 20_000, 120, 8
 # The trend is a straight line, and a random walk of so many steps about it.
 STEPS = 16
+# A walk can imitate any season, so it starts stiff, and loosens only for what seasons leave.
+FIRST_WALK_PENALTY = 0.3
 # The damping is how well the line so far foretold the next so many steps, from this step on.
 FORETOLD_STEPS, FIRST_TESTED_STEP = 2, 4
 # A level's own trend is a line, and a change in this last share of the span.
@@ -74,12 +76,11 @@ def fit_baseline(work: Work) -> Baseline:
     columns, clock, levels = _Columns(work), _Clock(data, train), _Levels(work)
     matrix = columns.shared.prepare(data.matrix[rows])
     by_level = levels.blocks(sample, clock.level_terms(damping=0.0)(matrix))
-    floors = LEVEL_PENALTIES * (len(by_level) // len(LEVEL_PENALTIES))
-    by_column = [block[sample] for block in columns.blocks]
+    by_column = [Block(block[sample]) for block in columns.blocks]
     weights = recent_weights(work)[rows]
 
     def fitted(scale: _Scale) -> tuple[_Scale, RidgeFit]:
-        design = Design([*(term(matrix) for term in clock.terms), *by_column], by_level, floors)
+        design = Design(clock.blocks(matrix) + by_column, by_level)
         return scale, fit_ridge(design, scale.targets, weights, scale.link)
 
     scale, fit = min(
@@ -171,6 +172,10 @@ class _Clock:
             seasons.append(Waves(self.column, 1 / np.arange(1, DAILY_WAVES + 1)))
         return seasons
 
+    def blocks(self, matrix: Array) -> list[Block]:
+        line, walk, *seasons = (term(matrix) for term in self.terms)
+        return [Block(line), Block(walk, first_penalty=FIRST_WALK_PENALTY), *map(Block, seasons)]
+
     def drift(self, line: Array, steps: Array) -> Step:
         """The mean slope so far, damped to the share of itself that it bore out in the past."""
         path = np.vstack([np.zeros_like(line), (steps + line / STEPS).cumsum(axis=0)])
@@ -238,9 +243,13 @@ class _Levels:
                 self._chosen[cross], room = chosen, room - len(chosen)
         self._one_hot = [one_hot[cross][:, chosen] for cross, chosen in self._chosen.items()]
 
-    def blocks(self, sample: Array, terms: Array) -> list[Any]:
+    def blocks(self, sample: Array, terms: Array) -> list[Block]:
         """Three for each category."""
-        return [each[sample].multiply(term[:, None]) for each in self._one_hot for term in terms.T]
+        return [
+            Block(one_hot[sample].multiply(term[:, None]), least_penalty=least)
+            for one_hot in self._one_hot
+            for term, least in zip(terms.T, LEVEL_PENALTIES, strict=True)
+        ]
 
     def steps(self, blocks: list[Array], clock: _Clock) -> list[Step]:
         if not blocks:

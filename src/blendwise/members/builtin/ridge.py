@@ -15,9 +15,8 @@ from scipy.special import expit
 from ...runtime.arrays import Array
 
 ITERATIONS = 6
-FIRST_PENALTY, MAX_PENALTY = 1.0, 1e9
-# The least penalty, for each row, keeps columns that repeat each other from growing apart.
-MIN_PENALTY_PER_ROW = 1e-6
+# Penalties for each row. The least keeps columns that repeat each other from growing apart.
+MIN_PENALTY, MAX_PENALTY = 1e-6, 1e6
 # A step changes a row's score by at most about this much, so that it cannot overshoot.
 MAX_STEP = 5.0
 MAX_SCORE = 12.0
@@ -37,18 +36,26 @@ LOG = Link(np.exp, np.positive, scaled=True)
 LOGIT = Link(expit, lambda means: means * (1 - means), scaled=False)
 
 
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Columns that share a penalty. Its first and its least value are for each row."""
+
+    columns: Any
+    first_penalty: float = 1e-3
+    least_penalty: float = MIN_PENALTY
+
+
 class Design:
-    """Blocks of `dense` and of `sparse` columns, after a column of ones.
+    """A column of ones, then the `dense` blocks, and then those of sparse columns."""
 
-    `sparse_floors` has the least penalty, for each row, of each sparse block.
-    """
-
-    def __init__(self, dense: list[Array], sparse: list[Any], sparse_floors: list[float]) -> None:
-        floors = [0.0] * (1 + len(dense)) + sparse_floors
-        self.least_penalties = np.maximum(floors, MIN_PENALTY_PER_ROW) * len(dense[0])
-        self.dense = np.hstack([np.ones((len(dense[0]), 1)), *dense])
-        self.sparse = _side_by_side(sparse, len(self.dense))
-        self.sizes = [1, *(block.shape[1] for block in (*dense, *sparse))]
+    def __init__(self, dense: list[Block], thin: list[Block]) -> None:
+        rows = len(dense[0].columns)
+        dense = [Block(np.ones((rows, 1))), *dense]
+        self.blocks = dense + thin
+        self.sizes = [block.columns.shape[1] for block in self.blocks]
+        self.dense = np.hstack([block.columns for block in dense])
+        no_columns = sparse.csr_array((rows, 0))
+        self.sparse = sparse.hstack([no_columns, *(block.columns for block in thin)], format="csr")
 
     def times(self, coefficients: Array) -> Array:
         end = self.dense.shape[1]
@@ -90,7 +97,8 @@ def fit_ridge(design: Design, targets: Array, weights: Array, link: Link) -> Rid
 
 def _fit_one(design: Design, y: Array, weights: Array, link: Link) -> Array:
     rows, block_of = len(y), np.repeat(np.arange(len(design.sizes)), design.sizes)
-    penalties = np.full(len(design.sizes), FIRST_PENALTY)
+    penalties = rows * np.array([block.first_penalty for block in design.blocks])
+    least = rows * np.array([block.least_penalty for block in design.blocks])
     scores, gram = np.zeros(rows), None
     for _ in range(ITERATIONS):
         means = link.mean(scores)
@@ -99,7 +107,7 @@ def _fit_one(design: Design, y: Array, weights: Array, link: Link) -> Array:
             gram = design.gram(weights * slopes)
         steps = (y - means) / slopes
         goals = scores + (steps if link is IDENTITY else np.clip(steps, -MAX_STEP, MAX_STEP))
-        penalties[0] = MIN_PENALTY_PER_ROW
+        penalties[0] = MIN_PENALTY  # The intercept is free.
         factor = np.linalg.cholesky(gram + np.diag(penalties[block_of]))
         inverse_factor = lapack.dtrtri(factor, lower=True)[0]
         pull = design.transposed_times(weights * slopes * goals)
@@ -114,10 +122,6 @@ def _fit_one(design: Design, y: Array, weights: Array, link: Link) -> Array:
         if link.scaled:
             noise = weights * slopes @ (goals - scores) ** 2 / max(rows - determined.sum(), 1)
         penalties = noise * determined / (sizes + 1e-30)
-        penalties = np.clip(penalties, design.least_penalties, MAX_PENALTY)
+        penalties = np.clip(penalties, least, rows * MAX_PENALTY)
         scores = scores if link is IDENTITY else np.clip(scores, -MAX_SCORE, MAX_SCORE)
     return coefficients
-
-
-def _side_by_side(blocks: list[Any], rows: int) -> Any:
-    return sparse.hstack([sparse.csr_array((rows, 0)), *blocks], format="csr")
