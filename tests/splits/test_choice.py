@@ -1,8 +1,10 @@
 """Which splits each kind of table gets. Only the probe is fitted here."""
 
+import hypothesis
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import strategies as st
 from sklearn.model_selection import KFold
 
 from blendwise.runtime.messages import on_command_line
@@ -213,6 +215,27 @@ def test_new_entities_whose_target_drifts_are_split_both_ways():
     assert all(not set(who[each.train]) & set(who[each.held_out]) for each in chosen.splits)
 
 
+@hypothesis.settings(max_examples=40, deadline=None, derandomize=True)
+@hypothesis.given(
+    rows=st.integers(30, 300),
+    days=st.sampled_from([1, 3, 5, 12, 500]),
+    entities=st.sampled_from([1, 9, 12, 40]),
+    classes=st.sampled_from([0, 2, 6]),
+    gaps=st.sampled_from([0, 0.05, 0.6]),
+)
+def test_any_mix_of_dates_entities_and_gaps_gets_usable_splits(rows, days, entities, classes, gaps):
+    rng = np.random.default_rng(rows)
+    day, who = np.sort(rng.integers(days, size=rows)), rng.integers(entities, size=rows)
+    X = pd.DataFrame({"date": dates(day), "user": names(who), "age": who * 1.5})
+    X = X.mask(rng.random(X.shape) < gaps).assign(x=rng.normal(size=rows))
+    y = 3 * day / days + np.sin(who) + 0.1 * X.x
+    chosen = plan(X, pd.qcut(y, classes, labels=False) if classes else y)
+    assert str(chosen.splitting).count(". ") == 0
+    for split in chosen.splits:
+        assert len(split.train)
+        assert not set(split.train) & set(split.held_out)
+
+
 def test_the_sentence_gives_the_choice_the_evidence_and_the_way_out_in_each_front():
     splitting = plan(*drifting(np.random.default_rng(0))).splitting
     start = 'Rows were split forward in time by "sold", because shuffling made a quick model'
@@ -222,7 +245,7 @@ def test_the_sentence_gives_the_choice_the_evidence_and_the_way_out_in_each_fron
 
 
 @pytest.mark.parametrize(
-    ("settings", "kind"),
+    ("named", "kind"),
     [
         ({"cv": 5}, "shuffled"),
         ({"cv": 0.3}, "shuffled"),
@@ -230,8 +253,8 @@ def test_the_sentence_gives_the_choice_the_evidence_and_the_way_out_in_each_fron
         ({"groups": np.arange(600) % 40}, "grouped"),
     ],
 )
-def test_what_the_user_names_is_obeyed(settings, kind):
-    chosen = plan(*drifting(np.random.default_rng(0)), **settings)
+def test_what_the_user_names_is_obeyed(named, kind):
+    chosen = plan(*drifting(np.random.default_rng(0)), **named)
     assert chosen.splitting.kind == kind
     assert chosen.data.layout.time is None
     assert chosen.splitting.last_day is None

@@ -10,7 +10,7 @@ from ..runtime.schema import Schema
 from .layout import ranks
 
 LEAST_DATES = 4
-MOST_MISSING_SHARE = 0.1
+MOST_MISSING_SHARE, MOST_SHARE_OF_ONE_DATE = 0.1, 0.5
 # Rows are sorted by a date, give or take late entries, from this correlation with their places.
 SORTED_CORRELATION = 0.9
 # Rows are in runs, such as one for each shop, if this share of the steps goes the same way.
@@ -56,6 +56,8 @@ def find_dates(schema: Schema, matrix: Array) -> list[Dates]:
         if known.mean() < 1 - MOST_MISSING_SHARE or len(np.unique(days[known])) < LEAST_DATES:
             continue
         time = ranks(np.where(known, days, days[known].min()))
+        if np.bincount(time).max() > MOST_SHARE_OF_ONE_DATE * len(time):
+            continue
         correlation = abs(_correlation(time[known], np.flatnonzero(known)))
         dates = Dates(column.name, time, correlation >= SORTED_CORRELATION, _in_runs(time[known]))
         found.append(((dates.orders_rows, correlation), dates))
