@@ -129,6 +129,13 @@ def test_a_birth_date_is_not_time(name, is_sorted, seed):
     assert plan(X.assign(**{name: dates(-age)}), y + age / 1500).splitting.kind == "shuffled"
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_few_wild_days_do_not_hide_a_drift(seed):
+    rng = np.random.default_rng(seed)
+    X, y = drifting(rng, rows=1500)
+    assert_forward(plan(X, y - 30 * (rng.random(len(y)) < 0.03)), X.sold)
+
+
 def test_rows_without_a_date_only_train_and_stand_ins_do_not_move_the_last_day():
     X, y = drifting(np.random.default_rng(0))
     last = X.sold.max()

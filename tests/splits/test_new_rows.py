@@ -13,11 +13,11 @@ PAST = 900
 
 @pytest.fixture(scope="module")
 def sales():
-    rng, day = np.random.default_rng(0), np.arange(1000) // 2
+    rng, day = np.random.default_rng(0), np.arange(1000)
     X = pd.DataFrame({"date": pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")})
     X["price"] = rng.normal(size=len(day))
     weekend = X.date.dt.day_of_week > 4
-    return X, day / 20 + 2 * weekend - X.price**2 + rng.normal(size=len(day))
+    return X, day / 40 + 2 * weekend - X.price**2 + rng.normal(size=len(day))
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_the_command_line_warns_only_of_dates_far_ahead(model, sales, tmp_path, 
     near = sales[0][PAST:]
     assert "ahead" not in said(near)
     far = near.assign(date=near.date + pd.Timedelta(days=365))
-    assert 'In 100 rows, "date" is more than 90 days after 2021-03-25' in said(far)
+    assert 'In 100 rows, "date" is more than 180 days after 2022-06-18' in said(far)
 
 
 def test_the_command_line_says_its_choice_and_groups_by_an_id_that_repeats(tmp_path, capsys):

@@ -1,6 +1,6 @@
 """A quick model on a sample of the rows, which measures how far shuffling flatters a score.
 
-Every measure is of squared error, in the target or in the commonest classes' probabilities.
+Errors are in the target, or in the commonest classes' probabilities.
 """
 
 from collections.abc import Mapping
@@ -36,8 +36,8 @@ BOOSTER = {
 STRETCHES, TESTED_STRETCHES = 5, 2
 # Rows are close in time if they share a date, or else one of the runs of about so many rows.
 CLOSE_ROWS = 4
-# A gain counts if it is this share of the squared error, and this many standard errors.
-LEAST_GAIN, LEAST_STANDARD_ERRORS = 0.08, 2.5
+# A gain counts if it is this share of the error, and this many standard errors.
+LEAST_GAIN, LEAST_STANDARD_ERRORS = 0.04, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,22 +72,23 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Gain:
-    """The squared errors of the same rows, `before` and `after` the model saw rows like them."""
+    """The same rows' errors to a `power`, `before` and `after` the model saw rows like them."""
 
     before: Array
     after: Array
+    power: int = 2
 
     @property
     def is_clear(self) -> bool:
         gains = self.before - self.after
         standard_error = np.sqrt(len(gains) * gains.var())
-        least = max(LEAST_GAIN * self.before.sum(), LEAST_STANDARD_ERRORS * standard_error)
-        return bool(gains.sum() > least)
+        is_real = gains.sum() > LEAST_STANDARD_ERRORS * standard_error
+        return bool(is_real and self.share_of_error > LEAST_GAIN)
 
     @property
     def share_of_error(self) -> float:
-        """By what share the root mean squared error fell."""
-        return float(1 - np.sqrt(self.after.sum() / self.before.sum()))
+        """By what share the mean error, or the root mean square, fell."""
+        return float(1 - (self.after.sum() / self.before.sum()) ** (1 / self.power))
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,9 @@ def probe_time(table: Table, time: Array, rows: Array) -> TimeEffect:
     """
     rng = np.random.default_rng(SEED)
     rows = rng.permutation(rows)[:MOST_ROWS]
-    model, time = _QuickModel(table, rows), time[rows]
+    # Ranks, so that the trees do not spend themselves on wild targets. Classes stay 0 and 1.
+    targets = np.column_stack([ranks(each) for each in table.targets[rows].T]).astype(float)
+    model, time = _QuickModel(table, rows, targets), time[rows]
     stretches = Layout(len(rows), time=time).deal(STRETCHES, SEED)
     tested, forward, shuffled = [], [], []
     for stretch in range(1, stretches.max() + 1)[-TESTED_STRETCHES:]:
@@ -138,16 +141,15 @@ def probe_time(table: Table, time: Array, rows: Array) -> TimeEffect:
     time, residuals = time[np.concatenate(tested)], np.concatenate(shuffled)
     close = Layout(len(time), time=time).deal(max(len(time) // CLOSE_ROWS, 1), SEED)
     least = _squared(_less_shared_part(residuals, close))
-    return TimeEffect(
-        shuffling=Gain(_squared(np.concatenate(forward)), least),
-        shocks=Gain(_squared(residuals), least),
-    )
+    # Squared errors would let a few days that no model foresees, such as holidays, hide a drift.
+    shuffling = Gain(np.sqrt(_squared(np.concatenate(forward))), np.sqrt(least), power=1)
+    return TimeEffect(shuffling, shocks=Gain(_squared(residuals), least))
 
 
 def probe_entities(table: Table, groups: Array) -> EntityEffect:
     """Predict entities that the model has not seen, and find what their rows' errors share."""
     rows = _sample_of_groups(groups)
-    model, groups = _QuickModel(table, rows), ranks(groups[rows])
+    model, groups = _QuickModel(table, rows, table.targets[rows]), ranks(groups[rows])
     residuals = np.empty_like(model.targets)
     for train, held_out in Layout(len(rows), groups=groups).cross_fits(2, SEED):
         residuals[held_out] = model.residuals(train, held_out)
@@ -166,8 +168,8 @@ def probe_entities(table: Table, groups: Array) -> EntityEffect:
 class _QuickModel:
     """A few shallow trees on some rows, and on the columns most correlated with the target."""
 
-    def __init__(self, table: Table, rows: Array) -> None:
-        self.targets = table.targets[rows]
+    def __init__(self, table: Table, rows: Array, targets: Array) -> None:
+        self.targets = targets
         owners = [table.schema.columns[owner] for owner in table.schema.owners]
         kinds = np.array(["" if column.left_out else column.kind for column in owners])
         features = table.matrix[rows]
