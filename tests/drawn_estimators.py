@@ -171,7 +171,7 @@ class Drawer:
         drawn["random_state"] = 0
         return estimator.set_params(**{k: drawn[k] for k in estimator.get_params() if k in drawn})
 
-    def numbers(self, *, gaps):
+    def numbers(self, *, gaps, halfway):
         """A column for the training rows and then the new ones, which range more widely."""
         spread = np.repeat([1, 3], ROWS)
         normal = self.rng.normal(size=2 * ROWS) * spread
@@ -185,7 +185,8 @@ class Drawer:
             case "large":
                 normal = (20 * normal).round() + self.pick(1e3, 2.0**24)
         # Some new rows repeat training values, and others lie halfway between two.
-        normal[ROWS : ROWS + 20] = (normal[:20] + normal[self.pick(slice(20), slice(20, 40))]) / 2
+        partners = self.pick(slice(20), slice(20, 40) if halfway else slice(20))
+        normal[ROWS : ROWS + 20] = (normal[:20] + normal[partners]) / 2
         if gaps:
             normal[self.rng.random(2 * ROWS) < np.repeat([self.pick(0, 0.2), 0.2], ROWS)] = np.nan
         return normal
@@ -214,7 +215,9 @@ class Drawer:
         if takes_categories and name == self.wanted and self.chance(0.3):
             shape = "categorical"
         steps, imputed = [], self.chance(0.3, "imputer") and shape != "categorical"
-        numbers = [self.numbers(gaps=takes_gaps or imputed) for _ in range(3)]
+        # In a brute search, rounding settles which of two equally near points is the nearer.
+        halfway = getattr(model, "algorithm", "") != "brute"
+        numbers = [self.numbers(gaps=takes_gaps or imputed, halfway=halfway) for _ in range(3)]
         numeric = [self.estimator("SimpleImputer")] * imputed
         if shape == "numbers":
             (X, new), steps = self.matrices(numbers), numeric + self.transformers()

@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import KDTree, NearestNeighbors
+from sklearn.neighbors import NearestNeighbors
 
 from ...runtime.arrays import Array, floats, indices
 from ...runtime.dense import Coupling, KernelMachine, Network, Votes
@@ -19,12 +19,14 @@ from .supported import NoArrayForm, decline_if
 MOST_SVM_WEIGHTS = 20_000_000
 # Squared distances are found from squared lengths, and lose digits where those exceed this.
 MOST_SCALED_LENGTH = 1e4
-# A sum whose terms are this much larger than itself keeps about six digits.
-MOST_CANCELLATION = 1e10
+# A sum whose terms are this much larger than itself keeps about seven digits.
+MOST_CANCELLATION = 1e9
 NORMS = {"manhattan": 1, "cityblock": 1, "l1": 1, "euclidean": 2, "l2": 2}
 # How many of a model's own points show what its margins or distances are like.
 POINTS_TRIED = 500
 TIE_TOLERANCE = 1e-9
+# With squared lengths this much above squared distances, a distance of 0 still comes out as tiny.
+MOST_LENGTH_RATIO = 1e4
 # Between copies of a point, our brute search chooses as scikit-learn's does on one thread. On
 # more, its choice depends on the batch, so with many copies only its own search agrees with it.
 MOST_SHARE_OF_COPIES = 0.01
@@ -142,6 +144,7 @@ def _pair_weights(packed: Array, counts: Array) -> Array:
 def neighbors_form(model: Any, method: str, features: Features) -> Step:
     features.expect_numbers()
     decline_if(model.effective_metric_ not in NORMS, "a metric other than the 1-norm and 2-norm")
+    decline_if(model._fit_method == "ball_tree", "a ball tree, which settles ties in its own order")
     decline_if(callable(model.weights), "custom weights")
     decline_if(features.sparse or is_sparse(model._fit_X), "sparse points")
     points = floats(model._fit_X)
@@ -149,8 +152,7 @@ def neighbors_form(model: Any, method: str, features: Features) -> Step:
     order, starts, ends = np.arange(len(points)), [0], [len(points)]
     bounds = np.zeros((2, 1, points.shape[1]))
     if model._fit_method != "brute":
-        tree = model._tree if model._fit_method == "kd_tree" else KDTree(points, model.leaf_size)
-        _, order, nodes, bounds = tree.get_arrays()
+        _, order, nodes, bounds = model._tree.get_arrays()
         starts, ends = nodes["idx_start"], nodes["idx_end"]
         if len(nodes) == 1:
             # One node alone would be searched by matrix products, which round in another way.
@@ -190,4 +192,7 @@ def has_ties(neighbors: Any) -> bool:
     nearest = search.kneighbors(tried, return_distance=False)
     distances = [np.linalg.norm(points[each] - tried, norm, axis=1) for each in nearest.T]
     ordered = np.sort(distances, axis=0)
-    return bool(np.isclose(ordered[1:], ordered[:-1], rtol=TIE_TOLERANCE, atol=0).any())
+    # Squared distances come from squared lengths, so far from the origin all of them are blurred.
+    is_blurred = np.square(points).sum(axis=1).max() > MOST_LENGTH_RATIO * np.median(ordered) ** 2
+    has_equal = np.isclose(ordered[1:], ordered[:-1], rtol=TIE_TOLERANCE, atol=0).any()
+    return bool(has_equal or (is_blurred and norm == 2))
