@@ -20,13 +20,23 @@ import blendwise
 rows, calls = json.load(sys.stdin)
 model = blendwise.load(sys.argv[2])
 model.warm_up(rows[0])
-results = [getattr(model, name)(rows, *arguments) for name, *arguments in calls]
+some = {"explain": rows[:2]}
+results = [getattr(model, name)(some.get(name, rows), *arguments) for name, *arguments in calls]
 print(json.dumps([getattr(each, "values", each).tolist() for each in results]))
 """
 CALLS = {
     BlendClassifier: [["predict"], ["transform"], ["predict_proba"], ["decision_function"]],
-    BlendRegressor: [["predict"], ["transform"], ["predict_interval", 0.8]],
+    BlendRegressor: [
+        ["predict"],
+        ["transform"],
+        ["predict_interval", 0.8],
+        ["predict_quantile", [0.1, 0.9]],
+    ],
 }
+
+
+for calls in CALLS.values():
+    calls.append(["explain"])
 
 
 @pytest.fixture
@@ -53,7 +63,7 @@ def test_every_built_in_member_predicts_with_numpy_alone(kind, mixed, only_numpy
         input=json.dumps([rows, CALLS[kind]]).encode(),
     )
     for (name, *arguments), answer in zip(CALLS[kind], json.loads(printed), strict=True):
-        expected = getattr(model, name)(rows, *arguments)
+        expected = getattr(model, name)(rows[:2] if name == "explain" else rows, *arguments)
         np.testing.assert_allclose(answer, getattr(expected, "values", expected), atol=1e-9)
 
 
