@@ -164,7 +164,7 @@ class Predictor(Displayed):
     @property
     def _intervals(self) -> Intervals:
         if self.intervals is None:
-            raise ValueError("Intervals and quantiles are for regression; this model has classes.")
+            raise ValueError("Intervals and quantiles are for regression, and for a whole blend.")
         return self.intervals
 
     def _locate(self, X: Any) -> Array:
