@@ -45,7 +45,9 @@ def test_a_pages_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatc
     names, printed = {}, {}
     for example in examples(page):
         language, code, shown = example.groups()
-        exec(compile(code, page.name, "exec"), names) if language == "python" else run_commands(code)
+        exec(compile(code, page.name, "exec"), names) if language == "python" else run_commands(
+            code
+        )
         output = capsys.readouterr().out
         if shown:
             printed[example] = output

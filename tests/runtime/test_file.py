@@ -16,7 +16,7 @@ from blendwise import load
 from blendwise.cli import main
 from blendwise.runtime import batch_traversal, codec, file_format, kernels, neighbors, traversal
 
-STORED = sorted((Path(__file__).parent / "format_1").glob("*.blend"))
+STORED = sorted(Path(__file__).parent.glob("format_?/*.blend"))
 
 
 def predictions(model, rows):
@@ -33,10 +33,10 @@ def sections(path):
     return [bytearray(section) for section in file_format.read_sections(path)[1:]]
 
 
-def write(path, text, arrays, packed):
+def write(path, text, arrays, packed, version=1):
     text = text + b" " * (-len(text) % 8)
     body = (
-        file_format.HEADER.pack(file_format.MAGIC, 1, len(text), len(arrays), len(packed))
+        file_format.HEADER.pack(file_format.MAGIC, version, len(text), len(arrays), len(packed))
         + text
         + arrays
         + packed
@@ -45,7 +45,7 @@ def write(path, text, arrays, packed):
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
-def test_a_file_of_format_1_opens_whole(path, tmp_path):
+def test_a_file_of_any_format_opens_whole(path, tmp_path):
     from blendwise.report.page import write_report
 
     model, expected = load(path), recorded(path)
@@ -54,15 +54,18 @@ def test_a_file_of_format_1_opens_whole(path, tmp_path):
     )
     assert model.predict(expected["rows"]).tolist() == pytest.approx(expected["labels"])
     assert model.verdict_.blend_score == expected["blend_score"]
+    if "shares" in expected:
+        shares = model.explain(expected["rows"][:2]).values
+        np.testing.assert_allclose(shares, expected["shares"], atol=1e-6)
     write_report(model, tmp_path / "report.html")
     assert model.verdict_.best_member in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_every_stored_step_still_exists():
+def test_the_stored_files_cover_every_array_form():
     used = {
         name for path in STORED for name in re.findall(rb'"step":"(\w+)"', bytes(sections(path)[0]))
     }
-    assert {name.decode() for name in used} <= set(codec.STEPS)
+    assert {name.decode() for name in used} == set(codec.STEPS) - {"Foreign", "OnMatrix"}
 
 
 @pytest.mark.parametrize(
@@ -125,7 +128,7 @@ def test_a_forged_file_is_refused_or_safe_to_run(path, tmp_path, monkeypatch):
             np.frombuffer(arrays, "<i4", size, offset)[rng.integers(size)] = rng.choice(
                 [-1, 0, 1, 77, 2**31 - 1]
             )
-        write(tmp_path / "m.blend", text, arrays, packed)
+        write(tmp_path / "m.blend", text, arrays, packed, int(path.parent.name[-1]))
         try:
             model = load(tmp_path / "m.blend")
         except ValueError:
@@ -161,7 +164,7 @@ def test_a_file_of_format_1_keeps_its_tables_conventions_and_its_test_scores(tmp
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
-def test_a_file_of_format_1_can_be_saved_in_the_present_format(path, tmp_path):
+def test_a_stored_file_can_be_saved_in_the_present_format(path, tmp_path):
     old, rows = load(path), recorded(path)["rows"]
     old.save(tmp_path / "m.blend")
     new = load(tmp_path / "m.blend")
