@@ -157,3 +157,12 @@ def test_the_members_train_for_a_quantile(member):
     model = BlendRegressor([member], final_estimator="mean", scoring="quantile:0.9", n_jobs=1)
     model.fit(X[:1000], y[:1000], time=X.date[:1000])
     assert 0.82 < (y[1000:] < model.predict(X[1000:])).mean() < 0.97
+
+
+@pytest.mark.parametrize("member", ["linear", "lightgbm", "mlp"])
+def test_under_a_year_of_rows_does_not_turn_a_trend_back_in_january(member):
+    rng, X, day = daily(310, rows_a_day=2)
+    X["date"] += pd.Timedelta(days=65)
+    y, past = day / 10 + rng.normal(size=len(day)), X.date.dt.year == 2015
+    model = BlendRegressor([member], n_jobs=1).fit(X[past], y[past], time=X.date[past])
+    assert rmse(y[~past], model.predict(X[~past])) < 4

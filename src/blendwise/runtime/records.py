@@ -128,7 +128,8 @@ class Verdict:
 
     def __repr__(self) -> str:
         score = f"{self.metric} {figure(self.score)}"
-        if self.fell_back and not self.steady:
+        picked = not self.steady if self.fell_back else self.members > len(self.kept) == 1
+        if picked:
             score += " when it is picked without hindsight"
         rest = f"is {self._model()} and scores {score}; {self._helped()}."
         return f"The model {rest}" if self.skilled else f"{self._no_skill()} It {rest}"

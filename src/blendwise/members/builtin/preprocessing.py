@@ -20,6 +20,9 @@ from ..base import Data
 # A category with more levels is described by its target means, and only so many are one-hot.
 MAX_ONE_HOT_LEVELS = 32
 MAX_SPARSE_COLUMNS, MAX_SPARSE_CANDIDATES = 500, 600
+DAYS_A_YEAR = 365
+# The places of the month and of the day of the year among a date's parts.
+YEARLY_PARTS = [0, 2]
 MAX_RAMPS = 320
 SAMPLED_ROWS = 20_000
 # In place of a number of ramps: each number as it is, without squashing its outliers.
@@ -61,9 +64,22 @@ def _candidates(data: Data) -> Candidates:
             categories[position] = len(column.levels)
         elif column.kind == "text":
             numbers.append(position)
+        elif column.kind == "date" and _is_within_a_year(data, position):
+            numbers += [position, *np.delete(extras, YEARLY_PARTS)]
         else:
             numbers += [position, *extras]
     return Candidates(chain(), data.matrix, indices(sorted(numbers)), categories)
+
+
+def _is_within_a_year(data: Data, position: int) -> bool:
+    """Whether new rows are later, and no month of this date has come round a second time.
+
+    The month would then stand in for the trend, and turn it back in January.
+    """
+    days = data.matrix[:, position]
+    return (
+        data.layout.time is not None and np.fmax.reduce(days) - np.fmin.reduce(days) < DAYS_A_YEAR
+    )
 
 
 def _fullest(counts: Array, most: int) -> Array:
