@@ -50,10 +50,10 @@ def four_classes(rng):
 
 GOLDEN = {
     smooth_surface: 0.2138,
-    skewed_amounts: 6.843,
-    many_rare_levels: 0.9081,
-    two_classes_with_gaps: 0.5451,
-    four_classes: 0.9409,
+    skewed_amounts: 6.825,
+    many_rare_levels: 0.9041,
+    two_classes_with_gaps: 0.5461,
+    four_classes: 0.9408,
 }
 
 

@@ -29,7 +29,14 @@ DEEP = Perceptron(
     ramps=16, least_width=96, depth=3, dropout=0.2, rate=0.01, decay=0.003, sparsity=0.3, effort=1.3
 )
 COARSE = Perceptron(
-    ramps=4, width=80, least_width=80, depth=3, dropout=0.2, rate=0.01, sparsity=0.3, log_link=False
+    ramps=4,
+    width=192,
+    least_width=80,
+    depth=3,
+    dropout=0.2,
+    rate=0.01,
+    sparsity=0.3,
+    log_link=False,
 )
 FOREST = RefinedForest()
 KERNEL = KernelRidge()
@@ -186,7 +193,29 @@ def has_low_noise(losses: Mapping[str, float]) -> bool:
 DEFAULT: list[Row] = CORE + [(name, MEMBERS[name], _may_have_low_noise) for name in FOR_LOW_NOISE]
 
 
-def _variants(count: int) -> list[Row]:
+def _affords_more_boosting(shape: Shape) -> bool:
+    return shape.affords_boosting(budget=10_000_000)
+
+
+# What "best" adds to the core, in the order that benchmarks/portfolio.py found to pay soonest.
+PORTFOLIO: list[Row] = [
+    ("mlp_2", COARSE, _always),
+    ("mlp_3", DEEP, _always),
+    (
+        "mlp_4",
+        Perceptron(ramps=6, width=128, dropout=0.4, rate=0.007, decay=0.005, sparsity=1.5),
+        _always,
+    ),
+    (
+        "lightgbm_2",
+        Boosting(pace=1.3, leaf_rows=3, depth=3, column_share=0.3, penalty=5),
+        _affords_more_boosting,
+    ),
+    ("lightgbm_3", replace(EXTRA, crossing=True), _affords_more_boosting),
+]
+
+
+def _variants(numbers: range) -> list[Row]:
     """Slower and more varied members, drawn once and for all from ranges that work widely."""
     rng = np.random.default_rng(0)
 
@@ -197,7 +226,7 @@ def _variants(count: int) -> list[Row]:
         return bool(rng.random() < share)
 
     rows: list[Row] = []
-    for number in range(2, count + 2):
+    for number in numbers:
         ramps = int(between(4, 48)) * (number % 3 > 0)
         network = Perceptron(
             ramps=ramps,
@@ -234,7 +263,7 @@ def _variants(count: int) -> list[Row]:
         )
         rows += [
             (f"mlp_{number}", network, _always),
-            (f"lightgbm_{number}", booster, lambda s: s.affords_boosting(budget=10_000_000)),
+            (f"lightgbm_{number}", booster, _affords_more_boosting),
             (f"kernel_{number}", kernel, lambda s: s.rows <= 6000 and not s.wide),
         ]
     return rows
@@ -258,14 +287,13 @@ def plan_for(plans: Plans, rows: int) -> Folds | float:
 
 
 ANY = float("inf")
-_VARIANTS = _variants(40)
 PRESETS = {
     "fast": Preset(FAST, {10_000: Folds(4), 50_000: Folds(3), ANY: 0.1}),
     "default": Preset(DEFAULT, {300: Folds(5, 2), 1500: Folds(8), 60_000: Folds(5), ANY: 0.1}),
     "best": Preset(
-        DEFAULT + _VARIANTS[:12],
+        CORE + PORTFOLIO,
         {1500: Folds(10, 2), 10_000: Folds(10), 100_000: Folds(8), ANY: Folds(4)},
-        tuple(_VARIANTS[12:]),
+        tuple(_variants(range(5, 41))),
     ),
 }
 # The user's own members are refitted, so splits serve only the combiner, which needs few rows.
