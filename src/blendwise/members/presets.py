@@ -38,7 +38,7 @@ COARSE = Perceptron(
     sparsity=0.3,
     log_link=False,
 )
-FOREST = RefinedForest()
+FOREST, SMALL_FOREST = RefinedForest(), RefinedForest(trees=20, column_share=0.3)
 KERNEL = KernelRidge()
 TREND, TREND_LIGHTGBM = Trend(), Trend(replace(LIGHTGBM, pace=1.6))
 MEMBERS: dict[str, Learner] = {
@@ -149,7 +149,7 @@ FAST: list[Row] = [
     ("kernel", KERNEL, lambda s: s.rows <= 2500 and not s.wide),
     (
         "forest",
-        RefinedForest(trees=10, column_share=0.3),
+        SMALL_FOREST,
         lambda s: not s.affords_boosting(budget=500_000) and s.affords_forest(budget=35_000),
     ),
 ]
@@ -161,11 +161,7 @@ CORE: list[Row] = [
     ("mlp", MLP, lambda s: not s.many_classes),
     ("mlp", replace(MLP, width=192, effort=1.3), lambda s: s.many_classes),
     ("forest", FOREST, lambda s: not s.many_classes and s.affords_forest(budget=15_000)),
-    (
-        "forest",
-        RefinedForest(trees=20, column_share=0.3),
-        lambda s: s.many_classes and s.affords_forest(budget=250_000),
-    ),
+    ("forest", SMALL_FOREST, lambda s: s.many_classes and s.affords_forest(budget=250_000)),
     (
         "lightgbm_extra",
         EXTRA,
@@ -190,7 +186,12 @@ def has_low_noise(losses: Mapping[str, float]) -> bool:
     return of_networks < LOW_NOISE_SHARE * losses.get("linear", 0.0)
 
 
-DEFAULT: list[Row] = CORE + [(name, MEMBERS[name], _may_have_low_noise) for name in FOR_LOW_NOISE]
+DEFAULT: list[Row] = [
+    *CORE,
+    ("mlp_coarse", COARSE, _may_have_low_noise),
+    # On a long table the other network is twice as wide, and leaves this one nothing to add.
+    ("mlp_deep", DEEP, lambda s: _may_have_low_noise(s) and s.rows <= 60_000),
+]
 
 
 def _affords_more_boosting(shape: Shape) -> bool:
