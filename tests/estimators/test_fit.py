@@ -304,7 +304,7 @@ def test_compare_gives_each_warning_once(binary):
     [
         ({"estimators": "quick"}, "estimators must be"),
         ({"estimators": []}, "at least one"),
-        ({"estimators": ["forest"]}, "no built-in member"),
+        ({"estimators": ["jungle"]}, "no built-in member"),
         ({"estimators": [("a", SVC()), ("a", SVC())]}, "unique"),
         ({"estimators": [SVC]}, "must be an estimator"),
         ({"estimators": [SVC(C=-1), Ridge()]}, "invalid parameter.*'C'"),

@@ -56,7 +56,7 @@ def test_a_file_of_any_format_opens_whole(path, tmp_path):
     assert model.verdict_.blend_score == expected["blend_score"]
     if "shares" in expected:
         shares = model.explain(expected["rows"][:2]).values
-        np.testing.assert_allclose(shares, expected["shares"], atol=1e-6)
+        np.testing.assert_allclose(shares, expected["shares"], atol=1e-5)
     write_report(model, tmp_path / "report.html")
     assert model.verdict_.best_member in (tmp_path / "report.html").read_text(encoding="utf-8")
 

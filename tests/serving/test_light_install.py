@@ -64,7 +64,8 @@ def test_every_built_in_member_predicts_with_numpy_alone(kind, mixed, only_numpy
     )
     for (name, *arguments), answer in zip(CALLS[kind], json.loads(printed), strict=True):
         expected = getattr(model, name)(rows[:2] if name == "explain" else rows, *arguments)
-        np.testing.assert_allclose(answer, getattr(expected, "values", expected), atol=1e-9)
+        tolerance = 1e-5 if name == "explain" else 1e-9  # It runs networks in single precision.
+        np.testing.assert_allclose(answer, getattr(expected, "values", expected), atol=tolerance)
 
 
 def test_a_pickle_does_not_grow_with_use(regression, tmp_path):

@@ -76,7 +76,7 @@ class NewRows:
                 f"{self.source.file} has none of the model's columns: {examples(self._schema, 10)}."
             )
             layout = f"The training file was read with {trained_on.layout}."
-            raise ValueError(message(t"{fault} {layout}{self.source.encoding_hint}"))
+            raise ValueError(message(t"{fault} {layout}{self.source.hint}"))
 
 
 def problems(batches: Batches) -> dict[str, Any]:

@@ -158,19 +158,22 @@ class Verdict:
         rival = f"its best member, {self.best_member}"
         if not self.steady:
             rival = f"picking one member without hindsight (the best is {self.best_member})"
-        if self.outcome == "worse":
-            spread = f"95% interval {figure(-high)} to {figure(-low)}"
-            return f"blending hurt: it loses {figure(-self.gain)} ({spread}) to {rival}"
-        spread = f"95% interval {figure(low)} to {figure(high)}"
-        if not math.isfinite(high - low):
-            spread = "too few rows, groups or times for an interval"
-        finding = "blending helped"
-        if self.outcome == "unclear":
-            finding = f"it is unclear whether {finding}{' by a safe margin' * (low > 0)}"
-        return f"{finding}: it gains {figure(self.gain)} ({spread}) over {rival}"
+        change = f"gains {figure(self.gain)} {_spread(low, high)} over"
+        if self.gain < 0:
+            change = f"loses {figure(-self.gain)} {_spread(-high, -low)} to"
+        finding = {"better": "blending helped", "worse": "blending hurt"}.get(
+            self.outcome, f"it is unclear whether blending helped{' by a safe margin' * (low > 0)}"
+        )
+        return f"{finding}: it {change} {rival}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(str(self))}</p>"
+
+
+def _spread(low: float, high: float) -> str:
+    if not math.isfinite(high - low):
+        return "(too few rows, groups or times for an interval)"
+    return f"(95% interval {figure(low)} to {figure(high)})"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""Worker processes that end with this one, and the file through which they share the table."""
+"""Worker processes that end with this one, and the file through which they share the table.
+
+They use joblib's own copy of loky. Importing the separate package would take over the process
+context of that name, and the user's `joblib.Parallel` would then lose track of its files.
+"""
 
 import ctypes
 import functools
@@ -19,9 +23,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import joblib
-from loky import ProcessPoolExecutor
-from loky.backend import resource_tracker
-from loky.process_executor import BrokenProcessPool, ShutdownExecutorError, TerminatedWorkerError
+from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.backend import resource_tracker
+from joblib.externals.loky.process_executor import (
+    BrokenProcessPool,
+    ShutdownExecutorError,
+    TerminatedWorkerError,
+)
 
 from ..members.base import Data
 
