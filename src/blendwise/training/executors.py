@@ -22,7 +22,7 @@ from ..members.base import Data, Learner
 from ..runtime.kernels import thread_budget
 from .fingerprint import is_library_code
 from .job import Done, Job, run
-from .process_state import limit_in_this_thread, native_limit
+from .process_state import despite_emptied_filters, limit_in_this_thread, native_limit
 from .workers import (
     CannotSend,
     TableFile,
@@ -196,7 +196,9 @@ class Local(Executor):
         started = time.perf_counter()
         try:
             with limit_in_this_thread(1):
-                return run(job, self.data, threads, seconds, cancelled.is_set, self.config)
+                return despite_emptied_filters(
+                    lambda: run(job, self.data, threads, seconds, cancelled.is_set, self.config)
+                )
         finally:
             self.in_threads.discard(job)
             if job.member in self.small_forests and self.in_threads:

@@ -4,6 +4,7 @@ A plain context manager puts back what it found. If two overlap in threads, the 
 first one's setting, and puts that back for good. Here the last to leave restores the original.
 """
 
+import re
 import sys
 import threading
 import warnings
@@ -12,6 +13,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from threadpoolctl import LibController, OpenBLASController, get_cached_controller
+
+EMPTY_FILTERS_COMPLAINT = "`sklearn.utils.parallel.delayed` should be used"
+RETRIES = 3
 
 
 class _Shared:
@@ -97,10 +101,11 @@ def _guarded_filters() -> Iterator[None]:
         show = warnings.showwarning
 
         def show_others(message: Warning | str, *place: Any, **more: Any) -> None:
-            if not str(message).startswith("`sklearn.utils.parallel.delayed` should be used"):
+            if not str(message).startswith(EMPTY_FILTERS_COMPLAINT):
                 show(message, *place, **more)
 
         warnings.showwarning = show_others
+        warnings.filterwarnings("ignore", re.escape(EMPTY_FILTERS_COMPLAINT))
         # Forests would repeat this for every tree, and rare classes have had their own warning.
         warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
         yield
@@ -109,10 +114,22 @@ def _guarded_filters() -> Iterator[None]:
 _shared_filters = _Shared(_guarded_filters)
 
 
+def despite_emptied_filters[T](work: Callable[[], T]) -> T:
+    """Try again if a forest's complaint is raised, as it can be where warnings are errors."""
+    for _ in range(RETRIES):
+        try:
+            return work()
+        except UserWarning as warning:
+            if not str(warning).startswith(EMPTY_FILTERS_COMPLAINT):
+                raise
+    return work()
+
+
 def guarded_warnings() -> AbstractContextManager[None]:
     """Members rewrite the warning filters from many threads, so those are put back afterwards.
 
-    A forest that finds them empty meanwhile complains for each tree, which no filter can stop.
+    A forest that finds them empty meanwhile complains for each tree. The filters may be still
+    empty or back by then, so both the handler and a filter hide that.
     """
     # With this flag, as in free-threaded Python, each thread has filters of its own.
     return _guarded_filters() if sys.flags.context_aware_warnings else _shared_filters
