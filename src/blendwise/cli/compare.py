@@ -6,9 +6,8 @@ from dataclasses import replace
 from ..runtime.messages import on_command_line
 from ..runtime.wording import counted
 from ..training.comparison import compare_methods
-from ..training.inputs import FitArguments
 from .console import show
-from .settings import fit_settings, within_time_limit
+from .settings import fit_arguments, fit_settings, within_time_limit
 from .training_table import announce, read_training_table
 
 # The members alone, blending with and without a refit, and stacking.
@@ -23,14 +22,7 @@ def run(args: Namespace) -> None:
     }
     settings = replace(fit_settings(args, training.target), columns=kinds)
     facts = announce(training, args.json)
-    rows = training.rows
-    arguments = FitArguments(
-        rows.X,
-        training.target.y,
-        **rows.extras,
-        schema=training.schema,
-        set_aside=training.set_aside,
-    )
+    arguments = fit_arguments(training)
     result = compare_methods(within_time_limit(settings, args, FITS), arguments, args.test_size)
     reason = on_command_line(result.splits.message)
     text = f"{reason}\n\nScores on {counted(result.test_rows, 'test row')}, best first\n\n{result}"

@@ -30,7 +30,7 @@ from .console import show, tell
 from .files import check_outputs, read_options
 from .new_rows import NewRows, id_like, read_scored_rows
 from .results import scores, scores_text
-from .settings import fit_settings, seconds_left, within_time_limit
+from .settings import fit_arguments, fit_settings, seconds_left, within_time_limit
 from .target import Labelled
 from .training_table import TrainingTable, announce, read_training_table
 
@@ -46,14 +46,7 @@ def run(args: Namespace) -> None:
     facts = announce(training, args.json)
     tell(message(t"{args.test}: {note}") for note in (test.notes if test else ()))
 
-    rows = training.rows
-    arguments = FitArguments(
-        rows.X,
-        training.target.y,
-        **rows.extras,
-        schema=training.schema,
-        set_aside=training.set_aside,
-    )
+    arguments = fit_arguments(training)
     outcome = fit_blend(within_time_limit(settings, args), arguments)
     predictor = outcome.predictor
     predictor.metadata.file = training.metadata

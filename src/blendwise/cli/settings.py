@@ -5,9 +5,11 @@ import time
 from argparse import Namespace
 from dataclasses import replace
 
+from ..training.inputs import FitArguments
 from ..training.settings import Settings
 from .combining import combining
 from .target import Target
+from .training_table import TrainingTable
 
 # The share of --time-limit that is kept back for scoring, saving and the report.
 FINISHING_SHARE = 0.1
@@ -27,6 +29,17 @@ def fit_settings(args: Namespace, target: Target) -> Settings:
         memory=args.cache,
         verbose=int(sys.stderr.isatty()),
         **combining(args, target),
+    )
+
+
+def fit_arguments(training: TrainingTable) -> FitArguments:
+    rows = training.rows
+    return FitArguments(
+        rows.X,
+        training.target.y,
+        **rows.extras,
+        schema=training.schema,
+        set_aside=training.set_aside,
     )
 
 

@@ -10,7 +10,7 @@ from ..runtime.arrays import Array, floats
 from ..runtime.steps import Apply, Step, chain
 from ..task.objectives import Objective
 from ..task.target import Regression
-from .base import Data, Fit, Learner, Work
+from .base import Data, Fit, Learner, Work, Wrapper
 from .builtin.boosting import Boosting
 from .builtin.kernel import KernelRidge
 from .builtin.linear import Additive
@@ -18,10 +18,9 @@ from .builtin.network import Perceptron
 
 
 @dataclass(frozen=True)
-class Aimed(Learner):
+class Aimed(Wrapper):
     """A built-in member, which is shown the targets, weights and loss that `objective` asks for."""
 
-    learner: Learner
     objective: Objective
 
     @property
@@ -31,14 +30,6 @@ class Aimed(Learner):
     @property
     def averages(self) -> bool:
         return self.learner.averages
-
-    @property
-    def threading(self) -> Literal["single", "own", "global"]:
-        return self.learner.threading
-
-    @property
-    def stores_rows(self) -> bool:
-        return self.learner.stores_rows
 
     def suited(self, data: Data) -> Learner:
         return replace(self, learner=self.learner.suited(self._view(data)))

@@ -161,3 +161,22 @@ class Learner(ABC):
     @abstractmethod
     def assemble(self, data: Data, models: Sequence[Any], rows: Array) -> Step:
         """One step that averages the models, which together were fitted on `rows`."""
+
+
+@dataclass(frozen=True)
+class Wrapper(Learner):
+    """A member that changes what another, `learner`, is shown, and is otherwise like it."""
+
+    learner: Learner
+
+    @property
+    def gives(self) -> Literal["predictions", "margins", "labels"]:
+        return self.learner.gives
+
+    @property
+    def threading(self) -> Literal["single", "own", "global"]:
+        return self.learner.threading
+
+    @property
+    def stores_rows(self) -> bool:
+        return self.learner.stores_rows

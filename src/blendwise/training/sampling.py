@@ -4,11 +4,10 @@ import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from ..members.base import Data, Fit, Learner, Work
+from ..members.base import Data, Fit, Learner, Work, Wrapper
 from ..members.builtin.boosting import Boosting
 from ..members.builtin.linear import MAX_ROWS, Additive
 from ..runtime.arrays import Array
@@ -38,28 +37,15 @@ LEAST_REFIT_GAIN = 0.06
 
 
 @dataclass(frozen=True)
-class Sampled(Learner):
+class Sampled(Wrapper):
     """A built-in member that trains on about `size` of a split's training rows.
 
     It sees a table of only those and the held-out rows, so neither its time nor its memory
     depends on the rest. Members of different `draw`s get different rows.
     """
 
-    learner: Learner
     size: int
     draw: int
-
-    @property
-    def gives(self) -> Literal["predictions", "margins", "labels"]:
-        return self.learner.gives
-
-    @property
-    def threading(self) -> Literal["single", "own", "global"]:
-        return self.learner.threading
-
-    @property
-    def stores_rows(self) -> bool:
-        return self.learner.stores_rows
 
     def cost(self, data: Data, rows: int) -> float:
         return self.learner.cost(data, min(rows, self.size))

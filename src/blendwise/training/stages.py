@@ -166,7 +166,7 @@ class Trained:
         return replace(self, predictions=clip(self.predictions), calibration=calibration)
 
     def member(self, step: Step) -> Member:
-        stores_rows = getattr(self.learner, "stores_rows", False)
+        stores_rows = self.learner.stores_rows
         if self.stacks_raw:
             return Member(self.name, step, self.calibration, stores_rows)
         return Member(self.name, chain(step, self.calibration), stores_rows=stores_rows)
