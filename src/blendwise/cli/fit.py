@@ -17,6 +17,7 @@ from ..table.prediction_files.joining import id_keys
 from ..training.engine import Outcome, fit_blend
 from ..training.evaluation import ScoredRows, evaluate, new_rows
 from ..training.executors import thread_limit
+from ..training.held_out import HeldOut
 from ..training.importance import (
     MOST_COLUMNS,
     MOST_COLUMNS_FOR_REPORT,
@@ -25,7 +26,6 @@ from ..training.importance import (
     importance,
 )
 from ..training.inputs import FitArguments
-from ..training.stages import HeldOut
 from .console import show, tell
 from .files import check_outputs, read_options
 from .new_rows import NewRows, id_like, read_scored_rows

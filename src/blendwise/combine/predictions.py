@@ -25,10 +25,10 @@ from ..task.target import (
     guess_kind,
 )
 from .crossfit import combine
+from .flags import flags
 from .pool import cross_calibrate
 from .recipes import recipe_for
 from .sample import Sample
-from .screening import flags
 
 
 @dataclass(frozen=True, eq=False, repr=False)

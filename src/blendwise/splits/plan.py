@@ -1,7 +1,7 @@
 """From `cv` to splits. Blending is a plan with one split, and stacking a plan with several."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -42,6 +42,17 @@ class LatestStretches:
 
     count: int
     stretches: int
+
+
+def held_out_rows(splits: Sequence[Split]) -> Array:
+    """The rows that any of the splits holds out: sorted, or in a lone split's own order."""
+    rows = [split.held_out for split in splits]
+    return rows[0] if len(rows) == 1 else np.unique(np.concatenate(rows))
+
+
+def training_rows(splits: Sequence[Split]) -> Array:
+    """The sorted rows that any of the splits trains on."""
+    return np.unique(np.concatenate([split.train for split in splits]))
 
 
 def plan_splits(cv: Any, layout: Layout, seed: int, X: Any, y: Array, groups: Any) -> list[Split]:

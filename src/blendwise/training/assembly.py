@@ -17,13 +17,14 @@ from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND
 from ..runtime.rows import is_sparse
 from ..runtime.steps import Step, chain, select
+from ..splits.plan import held_out_rows, training_rows
 from ..task.target import Task
 from .background import summarise_table
+from .held_out import Trained
 from .monotone import finishing_step
 from .planning import Plan
 from .settings import Settings
 from .spread import row_intervals
-from .stages import Trained, held_out_rows
 
 # An estimator as combiner is compared with its array form on this many rows.
 CHECKED_ROWS = 200
@@ -38,7 +39,7 @@ def assemble(
 ) -> Predictor:
     data, task, combiner, scored = plan.data, plan.data.task, combined.combiner, combined.scored
     metric = scored.metric
-    seen = np.unique(np.concatenate([split.train for split in plan.splits]))
+    seen = training_rows(plan.splits)
     feature_names = dict(zip(scored.names, scored.feature_names, strict=True))
     columns: list[int] = []
     members, start = [], 0

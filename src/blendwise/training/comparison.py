@@ -7,15 +7,13 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from ..combine.verdict import Judge, Scored
 from ..runtime.messages import warn
 from ..runtime.records import BLEND
 from ..runtime.rows import take_rows
 from ..runtime.splitting import Splits
 from ..runtime.wording import figure, html_table, text_table
-from ..splits.plan import plan_splits
+from ..splits.plan import plan_splits, training_rows
 from ..table.values.infer import as_table
 from ..task.metrics import part
 from ..task.target import as_target
@@ -158,7 +156,7 @@ def _fitted(settings: Settings, train: FitArguments) -> tuple[dict[str, Outcome]
 
 def _shares(outcome: Outcome) -> tuple[float, float]:
     plan, rows = outcome.plan, len(outcome.plan.data.y)
-    seen = len(np.unique(np.concatenate([split.train for split in plan.splits])))
+    seen = len(training_rows(plan.splits))
     refitted = plan.refitted >= set(outcome.final)
     return 1.0 if refitted else seen / rows, len(outcome.held_out.rows) / rows
 

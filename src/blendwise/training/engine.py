@@ -8,11 +8,13 @@ from ..combine.crossfit import Combined, combine
 from ..members.base import Fit
 from ..runtime.messages import warn
 from ..runtime.predictor import Predictor
+from ..splits.plan import held_out_rows
 from .assembly import assemble
 from .cache import Memo
 from .cautions import warn_of_hazards
 from .executors import core_budget
 from .goal import follow_metric, prepare_tame
+from .held_out import HeldOut, Trained, as_sample
 from .inputs import FitArguments
 from .member_list import listed_members
 from .monotone import constrain
@@ -22,7 +24,7 @@ from .resources import open_scheduler
 from .sampling import with_samples
 from .scheduler import OUT_OF_TIME
 from .settings import Settings
-from .stages import HeldOut, Trained, as_sample, held_out_rows, refit, train
+from .stages import refit, train
 from .texts import with_text_scores
 
 

@@ -43,7 +43,7 @@ def follow_metric(settings: Settings, plan: Plan) -> tuple[Plan, Metric, Recipe]
         recipe = preferring(recipe, simplest="line")
     # Fixed weights name every member, so none may be added.
     plan = _aimed_plan(plan, metric, may_add=not isinstance(choice, Mapping))
-    return plan, metric, with_floor(recipe, least_prediction(plan, metric))
+    return plan, metric, with_floor(recipe, plan.least_prediction(metric))
 
 
 def _aimed_plan(plan: Plan, metric: Metric, *, may_add: bool) -> Plan:
@@ -68,13 +68,6 @@ def _aimed_plan(plan: Plan, metric: Metric, *, may_add: bool) -> Plan:
         refitted=plan.refitted | {name for name in sources if sources[name] in plan.refitted},
         from_preset=plan.from_preset.union(sources),
     )
-
-
-def least_prediction(plan: Plan, metric: Metric) -> float:
-    """A preset predicts nothing that the target or the metric rules out. A user's members may."""
-    if not plan.from_preset:
-        return -np.inf
-    return max(plan.data.task.floor(plan.data.y), metric.least_prediction(plan.data.y))
 
 
 def prepare_tame(

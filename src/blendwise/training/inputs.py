@@ -19,6 +19,7 @@ from ..runtime.rows import column_names, count_rows, is_frame, is_pandas, is_spa
 from ..runtime.schema import Schema
 from ..runtime.wording import listed
 from ..splits.layout import Layout, as_groups, as_time
+from ..splits.probe import Table
 from ..table.formats.names import find_column
 from ..table.values.cells import declared_kinds
 from ..table.values.infer import as_table, infer_schema
@@ -61,10 +62,19 @@ class Inputs:
     groups: Array | None
     set_aside: dict[str, Array]
 
+    @property
+    def has_validation_rows(self) -> bool:
+        return len(self.data.y) > len(self.kept)
+
+    @property
+    def table(self) -> Table:
+        """What the choice of splits looks at."""
+        data = self.data
+        return Table(data.schema, data.X, data.matrix, data.task, data.y, self.set_aside)
+
     def positions(self, rows: Array) -> Array:
         """Where held-out rows of `data` stand in X, or in X_val if that was given."""
-        own = len(self.kept)
-        return self.kept[rows] if own == len(self.data.y) else rows - own
+        return rows - len(self.kept) if self.has_validation_rows else self.kept[rows]
 
 
 def prepare(

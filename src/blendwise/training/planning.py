@@ -15,8 +15,16 @@ from ..runtime.splitting import Splits
 from ..runtime.wording import listed
 from ..splits.choice import Choice, as_given, as_told, choose, with_horizon
 from ..splits.dates import usual_days
-from ..splits.plan import Folds, LatestStretches, Split, names_rows, plan_splits, without_rows
-from ..splits.probe import Table
+from ..splits.plan import (
+    Folds,
+    LatestStretches,
+    Split,
+    names_rows,
+    plan_splits,
+    training_rows,
+    without_rows,
+)
+from ..task.metrics import Metric
 from .inputs import Inputs
 from .job import Job
 from .member_list import preset_of, with_preset
@@ -37,11 +45,11 @@ PRUNING_COMBINERS = ("auto", "greedy", "pool")
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What is to be fitted on which rows. `splitting` tells the user why these are the `splits`.
+    """What is to be fitted on which rows.
 
-    `refitted` names the members that are refitted on all rows if they earn enough weight.
-    `from_preset` names those that a preset chose, and `screened` those that may be dropped after
-    the first split.
+    `splitting` tells the user why these are the `splits`. The members in `refitted` are refitted
+    on all rows if they earn `least_refitted_weight`. `from_preset` names those that a preset chose,
+    and `screened` those that may be dropped after the first split.
     """
 
     data: Data
@@ -53,10 +61,18 @@ class Plan:
     from_preset: frozenset[str]
     screened: frozenset[str]
 
-    def job(self, name: str, split: Split, number: int, rounds: int | None, keep: bool) -> Job:
+    def job(
+        self, name: str, split: Split, number: int, *, rounds: int | None = None, keep: bool = True
+    ) -> Job:
         learner = self.members[name]
         exclusive = self._uses_global_generator and seeds_globally(learner)
         return Job(name, learner, split, number, rounds, keep, exclusive)
+
+    def least_prediction(self, metric: Metric) -> float:
+        """A preset predicts nothing that the target or the metric rules out. Other members may."""
+        if not self.from_preset:
+            return -np.inf
+        return max(self.data.task.floor(self.data.y), metric.least_prediction(self.data.y))
 
     def days_of(self, rows: Array) -> Array | None:
         """The rows' dates in days since 1970, if the splits ran forward along a date."""
@@ -71,7 +87,7 @@ class Plan:
 
 
 def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]) -> Plan:
-    """`members` are those that the user listed, without a preset's."""
+    """Settle the splits, members and refits. `members` are the user's, without a preset's."""
     preset = preset_of(settings.estimators)
     choice = choose_splits(settings, inputs)
     data = replace(inputs.data, layout=choice.layout)
@@ -93,7 +109,7 @@ def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]
         data=data,
         members=learners,
         splits=splits,
-        splitting=with_horizon(choice, _table(inputs), splits),
+        splitting=with_horizon(choice, inputs.table, splits),
         refitted=_refitted(settings.refit, learners, splits, inputs),
         least_refitted_weight=LEAST_REFITTED_WEIGHT if skips_light_members else 0.0,
         from_preset=from_preset,
@@ -104,7 +120,7 @@ def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]
 def choose_splits(settings: Settings, inputs: Inputs) -> Choice:
     """The groups and time that splits follow. The table decides only if the user said nothing."""
     layout, cv = inputs.data.layout, settings.cv
-    if _has_validation_rows(inputs):
+    if inputs.has_validation_rows:
         if not is_named(cv, "auto"):
             raise ValueError(f'X_val takes the place of cv, so cv must stay "auto"; got {cv!r}.')
         return as_given(layout, "X_val")
@@ -113,25 +129,16 @@ def choose_splits(settings: Settings, inputs: Inputs) -> Choice:
     if names_rows(cv):
         return as_given(layout, "cv")
     if is_named(cv, "auto") and layout.groups is None and layout.time is None:
-        return choose(_table(inputs), layout)
+        return choose(inputs.table, layout)
     return as_told(layout)
-
-
-def _table(inputs: Inputs) -> Table:
-    data = inputs.data
-    return Table(data.schema, data.X, data.matrix, data.task, data.y, inputs.set_aside)
-
-
-def _has_validation_rows(inputs: Inputs) -> bool:
-    return len(inputs.data.y) > len(inputs.kept)
 
 
 def _splits(settings: Settings, inputs: Inputs, data: Data, plans: Plans) -> list[Split]:
     cv, rows, own_rows = settings.cv, np.arange(len(data.y)), len(inputs.kept)
-    if _has_validation_rows(inputs):
-        return [Split(rows[:own_rows], rows[own_rows:])]
-    if is_named(cv, "prefit"):
-        return [Split(rows[:0], rows)]
+    if inputs.has_validation_rows:
+        return [Split(train=rows[:own_rows], held_out=rows[own_rows:])]
+    if settings.prefit:
+        return [Split(train=rows[:0], held_out=rows)]
     if is_named(cv, "auto"):
         cv = _automatic_cv(data, plans, settings.time_limit)
     elif own_rows < inputs.rows:
@@ -142,6 +149,7 @@ def _splits(settings: Settings, inputs: Inputs, data: Data, plans: Plans) -> lis
 def _automatic_cv(
     data: Data, plans: Plans, time_limit: float | None
 ) -> Folds | LatestStretches | float:
+    """The folds or the holdout's share for a table of this size, changed where they are unfit."""
     plan = plan_for(plans, len(data.y))
     if plans is not LISTED_PLANS and (share := smaller_holdout(data, plan, time_limit)):
         return share
@@ -155,6 +163,7 @@ def _automatic_cv(
 
 
 def _is_safe_holdout(share: float, data: Data) -> bool:
+    """Whether holding out this share leaves enough groups, and rows of each class, to score."""
     layout = data.layout
     counts = np.array([layout.rows]) if layout.strata is None else np.bincount(layout.strata)
     # Among many classes, a few rare ones matter little.
@@ -166,17 +175,18 @@ def _is_safe_holdout(share: float, data: Data) -> bool:
 def _refitted(
     refit: bool | str, learners: Mapping[str, Learner], splits: list[Split], inputs: Inputs
 ) -> frozenset[str]:
-    trainable = [name for name, each in learners.items() if not getattr(each, "prefit", False)]
+    """The members that are to be fitted once more, on all rows."""
+    trainable = [
+        name for name, each in learners.items() if not (isinstance(each, Adapter) and each.prefit)
+    ]
     if not is_named(refit, "auto"):
         return frozenset(trainable if refit else ())
-    if _has_validation_rows(inputs):
+    if inputs.has_validation_rows:
         return frozenset()
     # Fold models can stand in for a refit only if they have seen every row between them, which
     # forward splits never have.
-    seen = np.zeros(len(inputs.data.y), bool)
-    for split in splits:
-        seen[split.train] = True
-    return frozenset(name for name in trainable if not (seen.all() and learners[name].averages))
+    saw_all = len(training_rows(splits)) == len(inputs.data.y)
+    return frozenset(name for name in trainable if not (saw_all and learners[name].averages))
 
 
 def _warn_of_unweighted(learners: Mapping[str, Learner], data: Data) -> None:

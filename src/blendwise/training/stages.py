@@ -1,23 +1,16 @@
 """Which member-by-split fits are asked for, and when: the first split, the others, the refits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
-from ..combine.estimator import certain
-from ..combine.pool import cross_calibrate
-from ..combine.sample import Sample
 from ..combine.screening import hopeless
-from ..members.base import Data, Fit, Learner
+from ..members.base import Fit
 from ..members.presets import FOR_LOW_NOISE, has_low_noise
-from ..runtime.arrays import Array
-from ..runtime.predictor import Member
-from ..runtime.rows import take_rows
-from ..runtime.steps import Chain, Clip, Step, chain
-from ..splits.plan import Split
+from ..splits.plan import Split, held_out_rows
 from ..task.metrics import Metric
-from .goal import least_prediction
+from .held_out import Trained, as_sample, gather
 from .job import Job
 from .planning import Plan
 from .scheduler import OUT_OF_TIME, Scheduler
@@ -25,43 +18,56 @@ from .sizes import combining_seconds
 
 # The share of the members' time that assembling them is expected to add, up to so many seconds.
 FINISHING_SHARE, MOST_FINISHING_SECONDS = 0.05, 10
+# Screening saves enough to be worth its wait from this many splits up.
+LEAST_SCREENED_SPLITS = 3
 # A refit is expected to take this multiple of a split's fit.
 REFIT_MARGIN = 1.2
+# Each member's jobs, in the order of the splits.
+type Jobs = dict[str, list[Job]]
 
 
 def train(
     plan: Plan, metric: Metric, scheduler: Scheduler, deadline: float | None
 ) -> list[Trained]:
-    """The members that finished all their splits."""
-    # A member that may do without its refit needs its split models.
-    spared = deadline is not None or plan.least_refitted_weight > 0
-    jobs = {
-        name: [
-            plan.job(name, split, number, None, spared or name not in plan.refitted)
-            for number, split in enumerate(plan.splits)
-        ]
-        for name in plan.members
-    }
-    if deadline is not None:
-        fits = _in_time(plan, scheduler, jobs, deadline)
-    elif plan.screened and (len(plan.splits) > 2 or plan.screened.intersection(FOR_LOW_NOISE)):
-        waiting = plan.screened.intersection(FOR_LOW_NOISE)
-        fits = scheduler.run([each[0] for name, each in jobs.items() if name not in waiting])
-        for name in plan.screened.intersection(_not_worth_fitting(plan, metric, fits)):
-            del jobs[name]
-        fits |= scheduler.run([job for each in jobs.values() for job in each if job not in fits])
+    """Fit the members on the splits, and return those that finished all of them."""
+    jobs = {name: _split_jobs(plan, name, deadline) for name in plan.members}
+    if deadline is None:
+        jobs, fits = _fit_screened(plan, metric, scheduler, jobs)
     else:
-        fits = scheduler.run([job for each in jobs.values() for job in each])
-    for name in jobs:
-        if not all(job in fits for job in jobs[name]):
+        fits = _fit_in_time(plan, scheduler, jobs, deadline)
+    floor, trained = plan.least_prediction(metric), []
+    for name, own_jobs in jobs.items():
+        if not all(job in fits for job in own_jobs):
             scheduler.failures.setdefault(name, OUT_OF_TIME)
-    trained = [
-        gather(name, plan.members[name], [fits[job] for job in each], plan.splits, plan.data)
-        for name, each in jobs.items()
-        if name not in scheduler.failures
+        if name in scheduler.failures:
+            continue
+        own_fits = [fits[job] for job in own_jobs]
+        member = gather(name, plan.members[name], own_fits, plan.splits, plan.data)
+        trained.append(member.floored(floor) if name in plan.from_preset else member)
+    return trained
+
+
+def _split_jobs(plan: Plan, name: str, deadline: float | None) -> list[Job]:
+    """A member's job on each split. Their models are kept unless a refit is sure to follow."""
+    is_refit_sure = name in plan.refitted and deadline is None and not plan.least_refitted_weight
+    return [
+        plan.job(name, split, number, keep=not is_refit_sure)
+        for number, split in enumerate(plan.splits)
     ]
-    floor = least_prediction(plan, metric)
-    return [each.floored(floor) if each.name in plan.from_preset else each for each in trained]
+
+
+def _fit_screened(
+    plan: Plan, metric: Metric, scheduler: Scheduler, jobs: Jobs
+) -> tuple[Jobs, dict[Job, Fit]]:
+    """Fit the first split, and then the others. Return the members that stayed, and the fits."""
+    fits: dict[Job, Fit] = {}
+    waiting = plan.screened.intersection(FOR_LOW_NOISE)
+    if waiting or (plan.screened and len(plan.splits) >= LEAST_SCREENED_SPLITS):
+        fits = scheduler.run([each[0] for name, each in jobs.items() if name not in waiting])
+        dropped = plan.screened.intersection(_not_worth_fitting(plan, metric, fits))
+        jobs = {name: each for name, each in jobs.items() if name not in dropped}
+    others = [job for job in chain.from_iterable(jobs.values()) if job not in fits]
+    return jobs, fits | scheduler.run(others)
 
 
 def _not_worth_fitting(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> list[str]:
@@ -69,22 +75,23 @@ def _not_worth_fitting(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]
     data, split = plan.data, plan.splits[0]
     by_name = {job.member: fit for job, fit in first_fits.items()}
     tried = [
-        gather(n, each, [by_name[n]], [split], data)
-        for n, each in plan.members.items()
-        if n in by_name
+        gather(name, learner, [by_name[name]], [split], data)
+        for name, learner in plan.members.items()
+        if name in by_name
     ]
     if not tried:
         return []
     sample = as_sample(data, metric, tried, split.held_out)
-    names = hopeless(sample) if len(plan.splits) > 2 else []
+    names = hopeless(sample) if len(plan.splits) >= LEAST_SCREENED_SPLITS else []
     losses = dict(zip(sample.names, sample.losses(), strict=True))
     return names if has_low_noise(losses) else [*names, *FOR_LOW_NOISE]
 
 
-def _in_time(
-    plan: Plan, scheduler: Scheduler, jobs: Mapping[str, list[Job]], deadline: float
-) -> dict[Job, Fit]:
-    """One member after another, so that those begun are finished. The cheapest goes first."""
+def _fit_in_time(plan: Plan, scheduler: Scheduler, jobs: Jobs, deadline: float) -> dict[Job, Fit]:
+    """Fit one member after another, so that those begun are finished.
+
+    A preset lists its members in the order that pays best. Otherwise the cheapest goes first.
+    """
     held_out = len(held_out_rows(plan.splits))
 
     def cutoff(fits: Mapping[Job, Fit]) -> float:
@@ -98,7 +105,7 @@ def _in_time(
         refitting = REFIT_MARGIN * sum(refits.values())
         return deadline - combining - (finishing + refitting) / scheduler.executor.cores
 
-    everything = [job for each in jobs.values() for job in each]
+    everything = list(chain.from_iterable(jobs.values()))
     return scheduler.run(everything, cutoff, needs_one=True, cheapest_first=not plan.from_preset)
 
 
@@ -111,121 +118,12 @@ def refit(
 ) -> dict[str, Sequence[Fit]]:
     """Each member's final fits. One that there was no time to refit keeps its split models."""
     rows = np.arange(len(plan.data.y))
-    jobs = []
+    all_rows, jobs = Split(train=rows, held_out=rows[:0]), []
     for each in kept:
         if each.name in plan.refitted and weights.get(each.name, 1) >= plan.least_refitted_weight:
             stops = [fit.rounds for fit in each.fits if fit.rounds is not None]
             rounds = int(np.ceil(np.mean(stops))) if stops else None
-            jobs.append(plan.job(each.name, Split(rows, rows[:0]), len(plan.splits), rounds, True))
+            jobs.append(plan.job(each.name, all_rows, len(plan.splits), rounds=rounds))
     fits = scheduler.run(jobs, None if deadline is None else lambda _: deadline)
     refits = {job.member: [fit] for job, fit in fits.items()}
     return {each.name: refits.get(each.name, each.fits) for each in kept}
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """The rows that the combiner learned from, their targets, and each member's predictions.
-
-    Probabilities have one column for each class. A row that was held out more than once has
-    the mean of its predictions.
-    """
-
-    rows: Array
-    y: Array
-    predictions: Mapping[str, Array]
-
-
-@dataclass(frozen=True, eq=False)
-class Trained:
-    """A member with all its splits done. `calibration` makes predictions of its raw outputs."""
-
-    name: str
-    learner: Learner
-    fits: Sequence[Fit]
-    raw: Array
-    predictions: Array
-    calibration: Step
-
-    @property
-    def stacks_raw(self) -> bool:
-        """Whether `stack_method` asked for the margins or labels themselves."""
-        return (
-            getattr(self.learner, "method", "auto") != "auto"
-            and self.learner.gives != "predictions"
-        )
-
-    @property
-    def outputs(self) -> Array:
-        return self.raw if self.stacks_raw else self.predictions
-
-    def floored(self, floor: float) -> Trained:
-        if floor == -np.inf:
-            return self
-        clip = Clip(floor, np.inf)
-        calibration = chain(self.calibration, clip)
-        return replace(self, predictions=clip(self.predictions), calibration=calibration)
-
-    def member(self, step: Step) -> Member:
-        stores_rows = self.learner.stores_rows
-        if self.stacks_raw:
-            return Member(self.name, step, self.calibration, stores_rows)
-        return Member(self.name, chain(step, self.calibration), stores_rows=stores_rows)
-
-
-def held_out_rows(splits: Sequence[Split]) -> Array:
-    rows = [split.held_out for split in splits]
-    return rows[0] if len(rows) == 1 else np.unique(np.concatenate(rows))
-
-
-def gather(
-    name: str, learner: Learner, fits: Sequence[Fit], splits: Sequence[Split], data: Data
-) -> Trained:
-    rows = held_out_rows(splits)
-    outputs = [fit.outputs for fit in fits if fit.outputs is not None]
-    total, count = np.zeros((len(data.y), outputs[0].shape[1])), np.zeros((len(data.y), 1))
-    for each, split in zip(outputs, splits, strict=True):
-        total[split.held_out] += each
-        count[split.held_out] += 1
-    raw = total[rows] / count[rows]
-    if learner.gives == "predictions":
-        return Trained(name, learner, fits, raw, raw, Chain())
-    margins = certain(data.task) if learner.gives == "labels" else Chain()
-    step, predictions = cross_calibrate(
-        data.task,
-        margins(raw),
-        data.y[rows],
-        data.weights_of(rows),
-        data.layout.take(rows),
-        data.seed,
-    )
-    return Trained(name, learner, fits, raw, predictions, chain(margins, step))
-
-
-def as_sample(
-    data: Data,
-    metric: Metric,
-    trained: Sequence[Trained],
-    rows: Array,
-    drop_last: bool = False,
-    passthrough: bool = False,
-) -> Sample:
-    """The rows that the combiner learns from."""
-    names = {each.name: _feature_names(each, data, drop_last) for each in trained}
-    return Sample(
-        metric=metric,
-        names=list(names),
-        predictions=[each.predictions for each in trained],
-        all_y=data.y[rows],
-        all_weights=data.weights_of(rows),
-        features=[each.outputs[:, : len(names[each.name])] for each in trained],
-        feature_names=list(names.values()),
-        passthrough=take_rows(data.X, rows) if passthrough else None,
-    )
-
-
-def _feature_names(member: Trained, data: Data, drop_last: bool) -> list[str]:
-    if data.task.classes is None or member.outputs.shape[1] == 1:
-        taken = member.name in data.schema.names
-        return [f"{member.name}_prediction" if taken else member.name]
-    classes = data.task.classes[:-1] if drop_last and not member.stacks_raw else data.task.classes
-    return [f"{member.name}_{label}" for label in classes]

@@ -8,6 +8,7 @@ import numpy as np
 from ..members.adapter import Adapter
 from ..members.base import Deadline
 from ..members.text_model import Terms, Texts, count_scores
+from ..splits.plan import training_rows
 from .planning import Plan
 
 # Letter sequences are most of the work, and add little where there is much text. So they are read
@@ -36,7 +37,7 @@ def with_text_scores(plan: Plan, deadline: float | None) -> Plan:
     texts = Texts(terms, places, data.task, data.y, data.shares_of(rows), data.layout, data.seed)
 
     if not plan.refitted:
-        rows = np.unique(np.concatenate([split.train for split in plan.splits]))
+        rows = training_rows(plan.splits)
     columns = list(schema.described)
     scorers = texts.scorers(rows, Deadline(_allowance(deadline)).expired)
     for position, scorer in zip(schema.texts, scorers, strict=True):
