@@ -28,7 +28,7 @@ print(json.dumps({{"seconds": round(seconds, 3), "peak_mb": peak // 1024}}))
 SETUP = """
 from blendwise.runtime.columns import Column
 from blendwise.table.formats.opening import open_source
-from blendwise.table.formats.options import ReadOptions
+from blendwise.table.formats.source import ReadOptions
 from blendwise.table.values.batches import Batches
 from blendwise.table.values.reading import read_source
 

@@ -2,7 +2,7 @@
 
 from blendwise.runtime.columns import Column
 from blendwise.table.formats.opening import open_source
-from blendwise.table.formats.options import ReadOptions
+from blendwise.table.formats.source import ReadOptions
 from blendwise.table.values.batches import Batches, open_new_rows
 from blendwise.table.values.infer import infer_schema
 from blendwise.table.values.reading import read_source

@@ -64,7 +64,7 @@ def test_unparsed_values_and_unseen_categories_are_reported(run, customers):
 
 
 def test_an_error_midway_leaves_the_old_output(refusal, customers, folder, monkeypatch):
-    monkeypatch.setattr("blendwise.table.formats.parquet.PIECE_CELLS", 1)
+    monkeypatch.setattr("blendwise.table.formats.parquet.BATCH_CELLS", 1)
     dates = pl.Series(["2020-01-31"] * 1100 + ["01/02/2020"] * 20)
     pl.concat([customers] * 7).with_columns(joined=dates).write_parquet("late.parquet")
     (folder / "out.csv").write_text("old")

@@ -10,7 +10,7 @@ from readers import read_batches, read_table
 
 from blendwise.table.formats import delimited, parquet
 from blendwise.table.formats import json_lines as records
-from blendwise.table.formats.options import ReadOptions
+from blendwise.table.formats.source import ReadOptions
 from blendwise.table.formats.writing import write_table
 
 
@@ -84,8 +84,8 @@ def test_what_neither_file_settles_is_an_error(save):
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
 def test_large_files_come_in_batches(name, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 5000)
-    monkeypatch.setattr(parquet, "PIECE_CELLS", 1000)
-    monkeypatch.setattr(records, "PIECE_CELLS", 1000)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 1000)
+    monkeypatch.setattr(records, "BATCH_CELLS", 1000)
     write_table(pl.DataFrame({"n": range(3000), "k": "x"}), tmp_path / name)
     batches = list(read_batches(tmp_path / name, None, {"n": "number"}))
     assert max(batch.frame.height for batch in batches) <= 1200

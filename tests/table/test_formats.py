@@ -18,7 +18,7 @@ from readers import read_table
 
 from blendwise.table.formats import delimited, limits
 from blendwise.table.formats.opening import open_source
-from blendwise.table.formats.options import ReadOptions
+from blendwise.table.formats.source import ReadOptions
 from blendwise.table.formats.writing import write_table
 
 FRAME = pl.DataFrame({"n": [1, 2, 3], "city": ["Zürich", "Málaga", None]})

@@ -15,7 +15,7 @@ from readers import read_batches, read_table
 from blendwise.runtime.messages import on_command_line
 from blendwise.table.formats import delimited
 from blendwise.table.formats.opening import open_source
-from blendwise.table.formats.options import ReadOptions
+from blendwise.table.formats.source import ReadOptions
 
 NAMES = ["id", "age", "income", "joined", "city"]
 ROWS = [
@@ -167,6 +167,9 @@ def test_json(lines, save):
         ("cp1250", ["město", "Plzeň", "Třebíč"]),
         ("cp1252", ["t (°C)", "Crème", "Mañana"]),
         ("cp1252", ["name", "José", "Peña"]),
+        ("cp1252", ["price (£)", "low", "high"]),
+        ("cp1252", ["año", "low", "high"]),
+        ("cp1252", ["dose µg", "A – B", "C"]),
         ("cp1251", ["sex", "м", "ж"]),
         ("latin-1", ["Temperature(°C)", "low", "high"]),
         ("latin-1", ["t (°C)", "Genève", "São Paulo"]),
@@ -178,6 +181,12 @@ def test_encodings(encoding, words, repeats, save):
     table = read_table(save(content, encoding=encoding))
     assert table.frame[name].to_list() == cells * repeats
     assert "--encoding" in on_command_line(table.notes[0])
+
+
+@pytest.mark.parametrize("amount", ["£12.50", "12.50 €", "¥12.50"])
+def test_a_currency_sign_may_be_all_that_is_not_ascii(amount, save):
+    table = read_table(save(f"n,price\n1,{amount}\n", encoding="cp1252"))
+    assert table.frame["price"].to_list() == [12.5]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

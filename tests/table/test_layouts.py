@@ -8,7 +8,7 @@ from readers import read_table
 
 from blendwise.table.formats import delimited
 from blendwise.table.formats.opening import open_source
-from blendwise.table.formats.options import ReadOptions
+from blendwise.table.formats.source import ReadOptions
 
 DATA = "a,1,2,3,4\nb,5,6,7,8\nc,9,10,11,12\nd,13,14,15,16\n"
 
@@ -82,6 +82,32 @@ def test_a_repeated_header_in_another_order_is_refused(save):
 @pytest.mark.parametrize("content", ["0,1,2\n5,3,1\n0,1,2\n2,2,2\n", "word\nthe\nword\nis\n"])
 def test_data_may_equal_a_header_of_numbers_or_of_one_word(content, save):
     assert read_table(save(content)).frame.height == 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"mpg" "name"\n"1" 18.5 "buick 320"\n"2" 15 "vw"\n',
+        '"mpg","name"\n"1",18.5,"buick 320"\n"2",15,"vw"\n',
+        '"mpg";"name"\n"first";18,5;"buick 320"\n"second";15;"vw"\n',
+        "mpg\tname\nfirst\t18.5\tbuick 320\nsecond\t15\tvw\n",
+    ],
+)
+def test_r_writes_no_name_over_its_row_names(content, save):
+    table = read_table(save(content))
+    assert table.frame.columns == ["c1", "mpg", "name"]
+    assert table.frame.drop("c1").rows() == [(18.5, "buick 320"), (15, "vw")]
+    assert "one name short" in table.notes[0]
+
+
+def test_a_comma_in_every_value_is_not_taken_for_row_names(save):
+    with pytest.raises(ValueError, match="has 3 cells, but the header has 2"):
+        read_table(save("id,price\n1,3,5\n2,4,25\n"))
+
+
+def test_an_absent_column_names_the_skipped_row_that_could_be_the_header(save):
+    with pytest.raises(ValueError, match=r'as units: "id, p"\. If those .* header_row=2'):
+        open_source(save("Details,Values\nid,p\n1,0.5\n2,0.25\n3,0.5\n"), ReadOptions()).find("p")
 
 
 CARS = '18.0   8   307.0\t"chevy, malibu"\n15.0   ?   350.0\t"buick 320"\n9.5    4    97.0\t"vw"\n'

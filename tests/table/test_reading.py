@@ -12,7 +12,7 @@ from readers import read_table
 from blendwise.runtime.messages import on_command_line
 from blendwise.table.formats import delimited, limits
 from blendwise.table.formats.names import find_column
-from blendwise.table.formats.options import ReadOptions
+from blendwise.table.formats.source import ReadOptions
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from ..runtime.messages import on_command_line
 from ..runtime.metadata import TrainingFile
 from ..runtime.records import Evaluation
 from ..runtime.wording import counted, examples, figure, quoted
-from ..table.formats.options import ReadOptions
+from ..table.formats.source import ReadOptions
 from ..table.formats.writing import write_table
 from ..table.prediction_files.file import has_class_columns
 from ..table.prediction_files.held_out import HeldOutFiles, pair_files

@@ -8,8 +8,7 @@ from pathlib import Path
 from ..runtime.file import load
 from ..runtime.predictor import Predictor
 from ..table.formats.opening import check_input
-from ..table.formats.options import ReadOptions
-from ..table.formats.source import Source
+from ..table.formats.source import ReadOptions, Source
 from ..table.formats.writing import check_output
 
 

@@ -11,10 +11,9 @@ from ..runtime.messages import message
 from ..runtime.metadata import TrainingFile
 from ..runtime.schema import Schema
 from ..runtime.wording import counted, examples, quoted
-from ..table.formats.options import ReadOptions
-from ..table.formats.source import Source
+from ..table.formats.cells import as_text
+from ..table.formats.source import ReadOptions, Source
 from ..table.values.batches import Batches, open_new_rows
-from ..table.values.cells import as_text
 from ..table.values.numerals import read_numerals
 from ..task.target import Task
 from .target import Labelled, labelled_rows, plain

@@ -11,7 +11,7 @@ import polars as pl
 from ..runtime.arrays import Array
 from ..runtime.metadata import TrainingFile
 from ..runtime.wording import counted, quoted
-from ..table.values.cells import stripped
+from ..table.formats.cells import stripped
 from ..table.values.reading import Table
 from ..task.scoring import kind_for
 from ..task.target import Regression, Task, classification, guess_kind, is_whole

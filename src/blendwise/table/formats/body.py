@@ -9,11 +9,14 @@ import polars as pl
 from ...runtime.parsing import PADDING
 from .header import SAMPLE_ROWS, Header, Row, is_word
 from .names import name_key
-from .source import PLACE
+from .source import ROW_NUMBER
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|итого|合计|总计|合計):?", re.IGNORECASE)
+# So many skipped rows of each kind get a note of their own.
 _NOTED_ROWS = 3
-_PROBED_COLUMNS = 3
+# A row is compared with the header only if it has the header's words in so many columns.
+_SCREENED_COLUMNS = 3
+_LEAST_WORDS_IN_A_REMARK = 4
 # Where files were joined end to end, a byte-order mark hides the quotes of the first name.
 _AROUND_A_NAME = PADDING + '"'
 
@@ -29,11 +32,11 @@ class Body:
         self._skipped: dict[str, list[Row]] = defaultdict(list)
         self.skipped: set[int] = set()
         # A row of numbers, or a lone word in a column of words, could also be data.
-        could_be_data = len(header.names) == 1 and not header.figures
+        could_be_data = len(header.names) == 1 and not header.numeric
         worded = [row for row in header.rows if any(map(is_word, row.filled))]
         self._header_rows = [] if could_be_data else [_keys(row) for row in worded]
         self._words = [cell for row in worded for cell in row.filled if is_word(cell)]
-        self._probes = [_probes(row, header.figures) for row in worded]
+        self._screened = [_screened_columns(row, header.numeric) for row in worded]
 
     def data_rows(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """The same batches with only their data. A note names what is skipped."""
@@ -57,7 +60,7 @@ class Body:
     def _repeats(self, frame: pl.DataFrame) -> dict[int, Row]:
         """The rows that repeat one of the header's, by position. Few cells need a close look."""
         found = {}
-        for columns in self._probes:
+        for columns in self._screened:
             suspects = self._having_words(frame, columns)
             rows = map(_as_row, frame[suspects].iter_rows())
             for position, row in zip(suspects, rows, strict=True):
@@ -80,7 +83,7 @@ class Body:
         if keys in self._header_rows:
             return True
         is_shuffled = any(sorted(keys) == sorted(each) for each in self._header_rows)
-        if is_shuffled and self._header.figures:
+        if is_shuffled and self._header.numeric:
             raise ValueError(
                 f"{self._unit.capitalize()} {row.number:,} of {self._file} repeats the header with "
                 f"the columns in another order: {row.shown}. Put every block in the same order."
@@ -88,7 +91,7 @@ class Body:
         return False
 
     def _without_repeats(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """A repeated header ends a block of rows, which may have its own total."""
+        """The rows without each repeated header, its titles, and the total of the block above."""
         blocks, start = [], 0
         for position, row in self._repeats(frame).items():
             blocks.append(self._without_footer(self._without_titles(frame[start:position])))
@@ -97,7 +100,10 @@ class Body:
         return pl.concat([*blocks, frame[start:]], rechunk=True) if blocks else frame
 
     def _without_titles(self, block: pl.DataFrame) -> pl.DataFrame:
-        """The next block's titles fill the same cells as the first's, or else only the first."""
+        """The block without the next one's titles, which fill the same cells as the first titles.
+
+        If the file starts without a title, a title fills only the first cell of a wider table.
+        """
         shapes = [_shape(title) for title in self._header.titles]
         if not shapes and len(self._header.names) > 2:
             shapes = [[0]]
@@ -130,11 +136,12 @@ class Body:
 
 def is_filled(frame: pl.DataFrame) -> pl.Series:
     """Which rows hold anything."""
-    cells = pl.exclude(PLACE).cast(pl.String).str.strip_chars() != ""
+    cells = pl.exclude(ROW_NUMBER).cast(pl.String).str.strip_chars() != ""
     return frame.select(pl.any_horizontal(cells).fill_null(False)).to_series()
 
 
 def _filled_height(frame: pl.DataFrame) -> int:
+    """The number of rows up to the last that holds anything."""
     if not frame.height or _last_row(frame).filled:
         return frame.height
     filled = is_filled(frame).arg_true()
@@ -154,13 +161,14 @@ def _keys(row: Row) -> list[str]:
     return [name_key(cell.strip(_AROUND_A_NAME)) for cell in row.filled]
 
 
-def _probes(row: Row, figures: list[int]) -> list[int]:
-    """A few columns in which a header row has words. Among figures, words are rarest."""
+def _screened_columns(row: Row, numeric: list[int]) -> list[int]:
+    """A few columns in which a header row has words. Numeric ones come first."""
     columns = [column for column, cell in enumerate(row.cells) if is_word(cell)]
-    return sorted(columns, key=set(figures).__contains__, reverse=True)[:_PROBED_COLUMNS]
+    return sorted(columns, key=set(numeric).__contains__, reverse=True)[:_SCREENED_COLUMNS]
 
 
 def _shape(row: Row) -> list[int]:
+    """The positions of the filled cells."""
     return [column for column, cell in enumerate(row.cells) if cell]
 
 
@@ -170,9 +178,13 @@ def _is_footer(row: Row, above: pl.DataFrame) -> bool:
     column = [str(cell).strip() for cell in above.to_series(row.cells.index(label))]
     if _TOTAL.fullmatch(label):
         return label not in column and not any(map(is_word, rest))
-    if rest or len(row.cells) < 2 or not row.cells[0] or not is_word(label):
+    is_alone_in_first_column = len(row.cells) > 1 and _shape(row) == [0]
+    if not (is_alone_in_first_column and is_word(label)):
         return False
-    follows_gap = row.number > above[PLACE][-1] + 1 or not _last_row(above).filled
-    is_remark = follows_gap or ": " in label or label[0] in "#*(" or len(label.split()) > 3
+    if label == "```":  # The table was copied with its Markdown fence.
+        return True
+    follows_empty_row = row.number > above[ROW_NUMBER][-1] + 1 or not _last_row(above).filled
+    is_marked = ": " in label or label[0] in "#*("
+    is_sentence = len(label.split()) >= _LEAST_WORDS_IN_A_REMARK
     unlike_column = " " in label and sum(" " in cell for cell in column) * 2 < len(column)
-    return (is_remark and unlike_column) or label == "```"
+    return unlike_column and (follows_empty_row or is_marked or is_sentence)

@@ -1,4 +1,4 @@
-"""Make one column of the Python values that workbooks and JSON hold."""
+"""Convert cells: the Python values of workbooks and JSON to a column, and any column to text."""
 
 import json
 import re
@@ -8,6 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from ...runtime.parsing import PADDING
+
+# A float holds every whole number up to this.
 _EXACT_FLOATS = 2**53
 
 
@@ -35,17 +38,33 @@ def exact(value: Any) -> Any:
 
 
 def to_column(name: str, values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
+    """The values as a column of a type from `column_type`."""
     if dtype == pl.String:
-        values = [v if v is None or type(v) is str else as_text(v) for v in values]
+        values = [v if v is None or type(v) is str else cell_text(v) for v in values]
     elif dtype == pl.Datetime:
         values = [datetime(v.year, v.month, v.day) if type(v) is date else v for v in values]
     return pl.Series(name, values, dtype)
 
 
-def as_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """One value as text, with nested values and booleans in JSON."""
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
     # A further zero keeps a stored 1.234 from looking like a number with a thousands point.
     if type(value) is float and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value)):
         return f"{value}0"
     return "" if value is None else str(value)
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Any column as text."""
+    if values.dtype == pl.Binary or values.dtype == pl.Duration or values.dtype.is_nested():
+        return to_column(values.name, values.to_list(), pl.String())
+    text = values.cast(pl.String)
+    if values.dtype == pl.Datetime:
+        return text.str.replace(r"( 00:00:00)?\.0+$", "")
+    return text
+
+
+def stripped(values: pl.Series) -> pl.Series:
+    return values.str.strip_chars(PADDING)

@@ -61,7 +61,7 @@ class Content:
             return file.read(_HEAD_BYTES)
 
     def whole(self) -> Path | io.BytesIO:
-        """For a format that is not read from start to end, and so must be unpacked at once."""
+        """The content with random access: its path, or all of it unpacked into memory."""
         if self.unpack is None:
             return self.path.resolve()
         with self.open() as file:
@@ -69,7 +69,7 @@ class Content:
 
 
 def content_of(path: Path, notes: list[str]) -> Content:
-    """The first bytes show whether the file is compressed, whatever its extension."""
+    """A file's content. The first bytes show whether it is compressed, whatever its extension."""
     plain = Content(path, path.name)
     head = plain.head()
     if head.startswith(ZIP_SIGNATURE):
@@ -82,6 +82,7 @@ def content_of(path: Path, notes: list[str]) -> Content:
 
 
 def compression_of(head: bytes) -> str | None:
+    """The module that unpacks a file with these first bytes, if it is compressed."""
     return next((name for name, start in _SIGNATURES.items() if re.match(start, head)), None)
 
 
@@ -112,7 +113,7 @@ def _zipped_table(path: Path, notes: list[str]) -> Content | None:
 
 
 def _open_member(path: Path, name: str) -> IO[bytes]:
-    """The archive's file stays open until the member is closed."""
+    """Open a member of a zip archive. The archive's file stays open until the member is closed."""
     with zipfile.ZipFile(path) as archive:
         _check_size(archive.getinfo(name).file_size, path)
         try:
@@ -127,11 +128,13 @@ def _open_member(path: Path, name: str) -> IO[bytes]:
 
 
 def _check_size(unpacked: int, path: Path) -> None:
-    if unpacked > limits.UNPACKED_BYTES_AT_ANY_RATIO:
-        by_ratio = limits.MAX_PACKING_RATIO * path.stat().st_size
-        most = min(max(by_ratio, limits.UNPACKED_BYTES_AT_ANY_RATIO), limits.MAX_UNPACKED_BYTES)
-        unit = "bytes unpacked, for a file of its size. Unpack it first"
-        limits.check(unpacked, most, unit, str(path))
+    """Refuse a file that unpacks to far more than a table of its size would."""
+    if unpacked <= limits.UNPACKED_BYTES_AT_ANY_RATIO:
+        return
+    by_ratio = limits.MAX_PACKING_RATIO * path.stat().st_size
+    most = min(max(by_ratio, limits.UNPACKED_BYTES_AT_ANY_RATIO), limits.MAX_UNPACKED_BYTES)
+    unit = "bytes unpacked, for a file of its size. Unpack it first"
+    limits.check(unpacked, most, unit, str(path))
 
 
 class _Unpacked(io.RawIOBase):

@@ -19,16 +19,18 @@ from ...runtime.messages import message
 from ...runtime.wording import counted
 from . import limits
 from .body import Body
-from .content import Content
 from .header import SAMPLE_ROWS, Row, find_header
-from .options import HEADER_ROW, ReadOptions
-from .source import PLACE, Source, with_places
-from .text import TextFile, text_file
+from .source import HEADER_ROW, ROW_NUMBER, ReadOptions, Source, with_row_numbers
+from .text import TextFile
 
 BLOCK_CHARACTERS = 1 << 21
+# Each column of each block has a fixed cost, so a wide file is cut into larger blocks.
+_COLUMNS_PER_BLOCK_SIZE = 200
+_MOST_BLOCK_SIZES = 8
 
 # A comma comes last, so that it loses a tie: it also stands inside numbers.
 _SEPARATORS = "\t;|,"
+# For a file of one column.
 _NO_SEPARATOR = "\x1f"
 # Follows the file's last line. Only a quote that is still open there takes it into a cell.
 _END_OF_FILE = "\x1f\x1e"
@@ -75,19 +77,22 @@ class _Dialect:
         return f"Line {number:,} of {self.text.content}"
 
 
-def open_delimited(
-    content: Content, options: ReadOptions, usual_encoding: str | None, notes: list[str]
-) -> Source:
-    text = text_file(content, options, usual_encoding, notes)
-    dialect, records = _sniff(text, first=options.header_row or 1)
+def open_delimited(text: TextFile, options: ReadOptions, notes: list[str]) -> Source:
+    file = str(text.content)
+    dialect, lines, records = _sniff(text, first=options.header_row or 1)
     rows = [Row(start, [cell.strip() for cell in cells]) for start, _, cells in records]
-    header = find_header(rows, options, str(content), "line", notes)
+    has_row_names = not options.no_header and _has_row_names(rows, lines, dialect.separator)
+    if has_row_names:
+        rows[0] = Row(rows[0].number, ["", *rows[0].cells])
+    header = find_header(rows, options, file, "line", notes)
+    if has_row_names and not header.titles:
+        notes.append("The header is one name short, so the first column is taken for row names.")
     # A name may hold a line break, so the header can end on a later line than it starts on.
     header_ends = [end for start, end, _ in records if start < header.first_data]
     skip = max(header_ends, default=header.first_data - 1)
 
     def batches(_: Sequence[str]) -> Iterator[pl.DataFrame]:
-        body, short_lines = Body(header, str(content), "line", notes), list[int]()
+        body, short_lines = Body(header, file, "line", notes), list[int]()
         yield from body.data_rows(_batches(dialect, header.names, skip, short_lines))
         if short_lines := [line for line in short_lines if line not in body.skipped]:
             notes.append(
@@ -96,7 +101,7 @@ def open_delimited(
             )
 
     return Source(
-        str(content),
+        file,
         options,
         header.names,
         batches,
@@ -105,11 +110,12 @@ def open_delimited(
         separator=dialect.separator,
         encoding=text.encoding,
         unnamed=header.unnamed,
+        assumptions=[*text.assumptions, *header.assumptions],
     )
 
 
-def _sniff(text: TextFile, first: int) -> tuple[_Dialect, list[_Record]]:
-    """The file's dialect, and a sample of its rows from line `first`."""
+def _sniff(text: TextFile, first: int) -> tuple[_Dialect, list[str], list[_Record]]:
+    """The file's dialect, and a sample of its lines from line `first`, also split into rows."""
     with text.open() as file:
         lines: list[str] = []
         for line in islice(text.lines(file), first - 1, first - 1 + SAMPLE_ROWS):
@@ -126,7 +132,24 @@ def _sniff(text: TextFile, first: int) -> tuple[_Dialect, list[_Record]]:
         for start, end, cells in dialect.records(lines, first, file):
             limits.check_columns(len(cells), str(text.content))
             records.append((start, end, cells))
-    return dialect, records
+    return dialect, lines, records
+
+
+def _has_row_names(rows: list[Row], lines: list[str], separator: str) -> bool:
+    """Whether each row starts with a name that has no header, as R's `write.table` writes it.
+
+    A comma or a space inside every row's value looks the same. So the file must also have quoted
+    column names, as R gives them by default, or tabs.
+    """
+    body = [row for row in rows[1:] if row.filled]
+    if not body or not (separator == "\t" or lines[0].startswith('"')):
+        return False
+    if any(len(row.cells) != len(rows[0].cells) + 1 for row in body):
+        return False
+    has_trailing_separators = not any(row.cells[-1] for row in body)
+    are_distinct = len({row.cells[0] for row in body}) == len(body)
+    is_header = len(rows[0].cells) > 1 and all(rows[0].cells)
+    return is_header and are_distinct and not has_trailing_separators
 
 
 def _likeliest_separator(lines: list[str]) -> str:
@@ -149,7 +172,9 @@ def _likeliest_separator(lines: list[str]) -> str:
     if best in rows[0] or (score(best) >= len(rows) and not one_column_of_decimals):
         return best
     rows = [row for row in rows if not row.startswith("#")] or rows
-    is_aligned = _have_equal_words(rows) and re.search(_NUMBER, rows[-1])
+    # R quotes its column names, and writes none over the row names.
+    is_from_r = '" "' in lines[0] and _have_equal_words([f"name {rows[0]}", *rows[1:]])
+    is_aligned = (_have_equal_words(rows) or is_from_r) and re.search(_NUMBER, rows[-1])
     return " " if is_aligned or _have_padded_numbers(rows) else _NO_SEPARATOR
 
 
@@ -172,8 +197,7 @@ def _batches(
     dialect: _Dialect, names: list[str], skip: int, short_lines: list[int]
 ) -> Iterator[pl.DataFrame]:
     """The rows after the first `skip` lines, as text."""
-    # Each column of each block has a fixed cost, so a wide file is cut into larger blocks.
-    size = BLOCK_CHARACTERS * min(1 + len(names) // 200, 8)
+    size = BLOCK_CHARACTERS * min(1 + len(names) // _COLUMNS_PER_BLOCK_SIZE, _MOST_BLOCK_SIZES)
     line = skip + 1
     with dialect.text.open() as file:
         lines = dialect.text.lines(file)
@@ -181,7 +205,7 @@ def _batches(
             next(lines, "")
         while block := file.read(size) + next(lines, ""):
             if (frame := _split_regular(block, dialect, names)) is not None:
-                yield with_places(frame, line)
+                yield with_row_numbers(frame, line)
                 line += frame.height
             else:
                 records = list(dialect.records(io.StringIO(block).readlines(), line, file))
@@ -225,7 +249,7 @@ def _irregular_frame(
 ) -> pl.DataFrame:
     """Rows of any length as a frame. The numbers of those that lack cells go to `short_lines`."""
     width = len(names)
-    rows, places = [], []
+    rows, numbers = [], []
     for start, _, cells in records:
         if len(cells) > width and any(cell.strip() for cell in cells[width:]):
             raise ValueError(
@@ -241,7 +265,9 @@ def _irregular_frame(
         if 0 < len(cells) < width:
             short_lines.append(start)
         rows.append(cells[:width] + [""] * (width - len(cells)))
-        places.append(start)
+        numbers.append(start)
     columns = dict(zip(names, zip(*rows, strict=True), strict=False))
     frame = pl.DataFrame(columns or None, schema=dict.fromkeys(names, pl.String))
-    return frame.select(pl.all().replace("", None)).hstack([pl.Series(PLACE, places, pl.Int64)])
+    return frame.select(pl.all().replace("", None)).hstack(
+        [pl.Series(ROW_NUMBER, numbers, pl.Int64)]
+    )

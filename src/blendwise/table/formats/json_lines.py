@@ -12,20 +12,19 @@ from . import limits
 from .cells import column_type, exact, to_column
 from .content import Content
 from .names import clean_names
-from .options import ReadOptions
-from .source import PLACE, Source
-from .text import TextFile, text_file
+from .source import ROW_NUMBER, ReadOptions, Source
+from .text import TextFile
 
-PIECE_CELLS = 200_000
+BATCH_CELLS = 200_000
+_PEEKED_CHARACTERS = 1000
 
 
-def open_json(
-    content: Content, options: ReadOptions, usual_encoding: str | None, notes: list[str]
-) -> Source:
-    text = text_file(content, options, usual_encoding, notes)
-    with text.open() as file:
-        unit = "record" if file.read(1000).lstrip().startswith("[") else "line"
-    dtypes = _column_types(_records(text, unit), str(content))
+def open_json(text: TextFile, options: ReadOptions, notes: list[str]) -> Source:
+    file = str(text.content)
+    with text.open() as stream:
+        is_array = stream.read(_PEEKED_CHARACTERS).lstrip().startswith("[")
+    unit = "record" if is_array else "line"
+    dtypes = _column_types(_records(text, unit), file)
     keys = dict(zip(clean_names(list(dtypes), notes), dtypes, strict=True))
 
     def column(name: str, records: Sequence[dict]) -> pl.Series:
@@ -36,16 +35,25 @@ def open_json(
             raise ValueError(f'A value of "{name}" has half of a \\u escape pair.') from None
 
     def batches(names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        for batch in batched(_records(text, unit), PIECE_CELLS // len(keys), strict=False):
-            places, records = zip(*batch, strict=True)
+        for batch in batched(_records(text, unit), BATCH_CELLS // len(keys), strict=False):
+            numbers, records = zip(*batch, strict=True)
             columns = [column(name, records) for name in names]
-            yield pl.DataFrame([*columns, pl.Series(PLACE, places, pl.Int64)])
+            yield pl.DataFrame([*columns, pl.Series(ROW_NUMBER, numbers, pl.Int64)])
 
-    return Source(str(content), options, list(keys), batches, notes, unit, encoding=text.encoding)
+    return Source(
+        file,
+        options,
+        list(keys),
+        batches,
+        notes,
+        unit,
+        encoding=text.encoding,
+        assumptions=[*text.assumptions],
+    )
 
 
 def _column_types(records: Iterator[tuple[int, dict]], file: str) -> dict[str, pl.DataType]:
-    """A pass of its own, because a key or a fraction may first come on the last line."""
+    """Each key's type, from all records: a key or a fraction may first come on the last line."""
     types = defaultdict(set)
     for _, record in records:
         for key, value in record.items():

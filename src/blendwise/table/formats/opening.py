@@ -7,11 +7,11 @@ from pathlib import Path
 from .content import ZIP_SIGNATURE, Content, compression_of, content_of
 from .delimited import open_delimited
 from .json_lines import open_json
-from .options import ReadOptions
 from .parquet import open_parquet
-from .source import Source, StrPath
+from .source import ReadOptions, Source, StrPath
+from .text import text_file
 
-_WORKBOOKS = (ZIP_SIGNATURE, b"\xd0\xcf\x11\xe0")
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _SAVE_AS = "Save the table as CSV or Parquet"
 # The formats that are not read: how each starts, and what to do about it.
 _OTHER_FORMATS = {
@@ -44,24 +44,30 @@ _OTHER_FORMATS = {
 
 
 def open_source(path: StrPath, options: ReadOptions, usual_encoding: str | None = None) -> Source:
-    """The first bytes decide, because exports often carry another format's extension."""
+    """Open a table. Its first bytes decide the format, since exports often carry a wrong extension.
+
+    `usual_encoding` is that of the training file, when these are new rows.
+    """
     check_input(Path(path))
     notes: list[str] = []
     content = content_of(Path(path), notes)
     head = content.head()
     _refuse_other_formats(content, head)
-    if head.startswith(_WORKBOOKS):
+    if head.startswith((ZIP_SIGNATURE, _XLS_SIGNATURE)):
         from .workbook import open_workbook  # Other files need not wait for calamine's import.
 
         return open_workbook(content, options, notes)
     if head.startswith(b"PAR1"):
         return open_parquet(content, options, notes)
+    text = text_file(content, options, usual_encoding)
+    notes += text.assumptions
     if content.suffix in (".json", ".jsonl", ".ndjson") or head.startswith(b'{"'):
-        return open_json(content, options, usual_encoding, notes)
-    return open_delimited(content, options, usual_encoding, notes)
+        return open_json(text, options, notes)
+    return open_delimited(text, options, notes)
 
 
 def check_input(path: Path) -> None:
+    """Refuse a path that is no readable file with something in it."""
     if not path.exists():
         raise FileNotFoundError(f"Cannot read {path}: there is no such file.")
     if not path.is_file():

@@ -11,10 +11,11 @@ import polars as pl
 from . import limits
 from .content import Content
 from .names import clean_names
-from .options import ReadOptions
-from .source import Source, with_places
+from .source import ReadOptions, Source, with_row_numbers
 
-PIECE_CELLS = 1_000_000
+BATCH_CELLS = 1_000_000
+# Each batch decodes its row group again, so a wide file still gets this many rows at a time.
+_LEAST_BATCH_ROWS = 1000
 
 # polars gives this for a date that nanoseconds cannot hold, whether early or late.
 _OUT_OF_RANGE = 2**63 - 1
@@ -41,17 +42,20 @@ def open_parquet(content: Content, options: ReadOptions, notes: list[str]) -> So
 
     def batches(needed: Sequence[str]) -> Iterator[pl.DataFrame]:
         chosen = [columns[name] for name in needed or names[:1]]
-        step = max(1000, PIECE_CELLS // len(chosen))
+        step = max(_LEAST_BATCH_ROWS, BATCH_CELLS // len(chosen))
         for start in range(0, height, step):
             with _readable(content):
                 batch = table.slice(start, step).select(chosen).collect()
-            yield with_places(batch, first=start + 1)
+            yield with_row_numbers(batch, first=start + 1)
 
     return Source(str(content), options, names, batches, notes)
 
 
 def _scan(content: Content) -> pl.LazyFrame:
-    """Spark's INT96 dates look like nanoseconds. Those beyond that range need microseconds."""
+    """The file as a lazy frame.
+
+    Spark's INT96 dates look like nanoseconds. Those beyond that range are read as microseconds.
+    """
     scan = partial(pl.scan_parquet, content.whole(), glob=False, hive_partitioning=False)
     schema = scan().collect_schema()
     limits.check_columns(len(schema), str(content))
@@ -75,20 +79,22 @@ def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def _period_start(ordinal: pl.Expr, frequency: str) -> pl.Expr:
-    """`ordinal` counts periods from 1970. In "Q-MAR" and "W-WED", a year or a week ends there."""
+    """The start of the period that is `ordinal` periods after 1970.
+
+    A `frequency` such as "Q-MAR" or "W-WED" says where a year or a week ends.
+    """
     unit, _, end = re.sub(r"^\d+", "", frequency).partition("-")
     unit = _FORMER_NAMES.get(unit, unit)
     if unit in _DURATION_OF:
-        return pl.datetime(1970, 1, 1) + pl.duration(
-            **{_DURATION_OF[unit]: ordinal}, time_unit="us"
-        )
+        elapsed = pl.duration(**{_DURATION_OF[unit]: ordinal}, time_unit="us")
+        return pl.datetime(1970, 1, 1) + elapsed
     if unit in _MONTHS_IN:
         months = ordinal * _MONTHS_IN[unit] + _MONTHS.index(end or "DEC") - _MONTHS.index("DEC")
         return pl.date(1970 + months // 12, months % 12 + 1, 1)
     days = ordinal
     if unit == "W":
         days = (ordinal - 1) * 7 + _WEEKDAYS.index(end or "SUN") + _MONDAY_BEFORE_1970
-    elif unit == "B":
+    elif unit == "B":  # Business days, five a week.
         workdays = ordinal - _MONDAY_BEFORE_1970
         days = workdays // 5 * 7 + workdays % 5 + _MONDAY_BEFORE_1970
     return days.cast(pl.Date)

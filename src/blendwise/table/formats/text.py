@@ -13,22 +13,24 @@ import chardet
 from ...runtime.messages import message
 from . import limits
 from .content import Content
-from .options import ENCODING, ReadOptions
+from .source import ENCODING, ReadOptions
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Big5 is left out because "°C" in a Western file is also a common character of Big5.
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949")
-_SAMPLE_BYTES, _SAMPLE_WORDS = 1 << 16, 10_000
-# Digits and separators end a word, but for the digits inside a four-byte letter of GB 18030.
-_WORD = re.compile(rb"(?:[\x81-\xfe]\d[\x81-\xfe]\d|[^\x00-\x20,;\d])+")
+_BLOCK_BYTES = 1 << 16
+_SAMPLE_WORDS = 10_000
+# ASCII digits and punctuation end a word, but for the digits in a four-byte letter of GB 18030.
+_WORD = re.compile(rb"(?:[\x81-\xfe]\d[\x81-\xfe]\d|[@-\xff])+")
 
 
 @dataclass(frozen=True)
 class TextFile:
-    """A file whose encoding is known."""
+    """A file and its encoding. `assumptions` says so if that is a detected code page."""
 
     content: Content
     encoding: str
+    assumptions: Sequence[str] = ()
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
@@ -56,13 +58,11 @@ class TextFile:
             yield line
 
 
-def is_unicode(encoding: str) -> bool:
+def _is_unicode(encoding: str) -> bool:
     return encoding.lower().startswith("utf")
 
 
-def text_file(
-    content: Content, options: ReadOptions, usual: str | None, notes: list[str]
-) -> TextFile:
+def text_file(content: Content, options: ReadOptions, usual: str | None) -> TextFile:
     """The file in the user's encoding, or else in the detected one.
 
     If `usual`, the training file's encoding, is a code page, no other code page is considered:
@@ -73,22 +73,22 @@ def text_file(
     sample = _sample(content)
     code_pages: Sequence[str] = _CODE_PAGES
     # Windows takes "ansi" and "mbcs" for the machine's own code page, whichever that is.
-    if usual and not is_unicode(usual) and usual.lower() not in ("ansi", "mbcs"):
+    if usual and not _is_unicode(usual) and usual.lower() not in ("ansi", "mbcs"):
         code_pages = [usual]
     encoding = chardet.detect(
         sample,
         max_bytes=max(len(sample), 1),
         include_encodings=[*_UNICODE, *code_pages],
-        no_match_encoding=None,
+        no_match_encoding=code_pages[0],
         compat_names=False,
     )["encoding"]
     if encoding is None:
         fault = f"{content} is not a CSV, Excel, Parquet or JSON Lines file"
         raise ValueError(message(t"{fault}. If it is text, name its encoding with {ENCODING}."))
-    if not is_unicode(encoding):
-        advice = t"If its letters look wrong, use {ENCODING}."
-        notes.append(message(t"{content} is read as {encoding}. " + advice))
-    return TextFile(content, encoding)
+    if _is_unicode(encoding):
+        return TextFile(content, encoding)
+    assumption = t"{content} is read as {encoding}. If its letters look wrong, use {ENCODING}."
+    return TextFile(content, encoding, [message(assumption)])
 
 
 def _sample(content: Content) -> bytes:
@@ -101,7 +101,7 @@ def _sample(content: Content) -> bytes:
         return head  # UTF-16 and UTF-32 cannot be cut at the byte of a line feed.
     words: list[bytes] = []
     with content.open() as file:
-        while len(words) < _SAMPLE_WORDS and (block := file.read(_SAMPLE_BYTES)):
+        while len(words) < _SAMPLE_WORDS and (block := file.read(_BLOCK_BYTES)):
             block += file.readline(limits.MAX_LINE_CHARACTERS)
             if not block.isascii():
                 words += [word for word in _WORD.findall(block) if not word.isascii()]

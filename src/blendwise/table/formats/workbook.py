@@ -23,29 +23,32 @@ from ...runtime.messages import message
 from ...runtime.wording import counted, examples, quoted
 from . import limits
 from .body import Body, is_filled
-from .cells import as_text, column_type, exact, to_column
+from .cells import cell_text, column_type, exact, to_column
 from .content import Content
 from .header import SAMPLE_ROWS, Row, find_header
 from .names import name_key
-from .options import SHEET, ReadOptions
-from .source import Source, with_places
+from .source import SHEET, ReadOptions, Source, with_row_numbers
 
+# A sheet with fewer cells, and under half as many as the largest, is a cover page.
 _CELLS_BEYOND_A_COVER = 200
 _ROWS_ABOVE_A_HEADER = 10
 _LEAST_NAMES_IN_A_CODEBOOK = 3
 # The column letters and row number of a cell, in a sheet's XML.
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
+_XML_CHUNK_BYTES = 1 << 22
+# Chunks overlap by more than the length of a cell's tag.
+_XML_OVERLAP_BYTES = 200
 
 
 def open_workbook(content: Content, options: ReadOptions, notes: list[str]) -> Source:
     file = str(content)
-    choice: list[str] = []
-    top, rows = _sheet_rows(content, options.sheet, choice)
-    notes += choice
+    assumptions: list[str] = []
+    top, rows = _sheet_rows(content, options.sheet, assumptions)
+    notes += assumptions
     limits.check_columns(max(map(len, rows), default=0), file)
     skipped = max(0, (options.header_row or 1) - top)
     sample = [
-        Row(number, [as_text(_value(cell)).strip() for cell in row])
+        Row(number, [cell_text(_value(cell)).strip() for cell in row])
         for number, row in enumerate(rows[skipped : skipped + SAMPLE_ROWS], top + skipped)
     ]
     header = find_header(sample, options, file, "row", notes)
@@ -56,7 +59,7 @@ def open_workbook(content: Content, options: ReadOptions, notes: list[str]) -> S
             return
         columns = zip(*body, strict=True)
         frame = pl.DataFrame(list(map(_column, header.names, columns, strict=True)))
-        frame = with_places(frame, header.first_data)
+        frame = with_row_numbers(frame, header.first_data)
         filled = is_filled(frame)
         if not filled.all():
             notes.append(f"Skipped {counted(frame.height - int(filled.sum()), 'empty row')}.")
@@ -69,7 +72,7 @@ def open_workbook(content: Content, options: ReadOptions, notes: list[str]) -> S
         batches,
         notes,
         unnamed=header.unnamed,
-        sheet_choice=choice[0] if choice else "",
+        assumptions=assumptions + header.assumptions,
     )
 
 
@@ -104,6 +107,7 @@ def _sheet_rows(
 
 
 def _named_sheet(book: CalamineWorkbook, wanted: str, file: str) -> CalamineSheet:
+    """The sheet with this name, or else this number."""
     names = book.sheet_names
     known = {str(number): name for number, name in enumerate(names, 1)}
     known |= {name_key(name): name for name in names} | {name: name for name in names}
@@ -158,7 +162,7 @@ def _is_codebook(sheet: CalamineSheet, table: CalamineSheet) -> bool:
 
 
 def _check_size(stored: IO[bytes], file: str) -> None:
-    """calamine unpacks everything and lays out every cell up to the farthest one."""
+    """Refuse a huge workbook before calamine unpacks it and lays out every cell up to the last."""
     with zipfile.ZipFile(stored) as archive:
         parts = archive.infolist()
         unpacked = sum(part.file_size for part in parts)
@@ -173,18 +177,20 @@ def _check_size(stored: IO[bytes], file: str) -> None:
 
 
 def _used_area(xml: IO[bytes]) -> int:
+    """The number of cells from A1 to the farthest filled row and column."""
     height = width = 0
     tail = b""
-    while chunk := xml.read(1 << 22):
+    while chunk := xml.read(_XML_CHUNK_BYTES):
         if cells := _FILLED_CELL.findall(tail + chunk):
             columns, rows = map(set, zip(*cells, strict=True))
             height = max(height, *map(int, rows))
             width = max(width, *map(_column_number, columns))
-        tail = chunk[-200:]
+        tail = chunk[-_XML_OVERLAP_BYTES:]
     return height * width
 
 
 def _column_number(letters: bytes) -> int:
+    """1 for A, and 27 for AA."""
     return sum(
         (letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))
     )

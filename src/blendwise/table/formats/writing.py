@@ -14,15 +14,19 @@ import polars as pl
 
 from ...runtime.atomic import replacing
 from ...runtime.wording import listed
-from ..values.cells import as_flat, as_text
 from . import limits
+from .cells import as_text
 from .source import StrPath
 
+# What a sheet can hold, under its header.
 _EXCEL_ROWS = 1_048_575
 _EXCEL_COLUMNS = 16_384
 _EXCEL_CHARACTERS = 32_767
 _EXCEL_WHOLE_NUMBERS = 10**15
 _EXCEL_FIRST_YEAR = 1900
+_EXCEL_DATE_FORMAT = "yyyy-mm-dd hh:mm:ss"
+# A reader holds one row group at a time.
+_PARQUET_GROUP_ROWS = 65_536
 _FORMULA_START = r"^\s*[-+=@]"
 # Signs alone, signed figures and single words cannot compute anything.
 _HARMLESS = r"^\s*([-+=@]+|[-+]\p{Sc}?[0-9., ]+([eE][-+]?[0-9]+)?[%\p{Sc}]?|[-+@]\p{L}+)\s*$"
@@ -98,7 +102,7 @@ def _writer(path: StrPath, verbatim: Collection[str] = ()) -> _Writer:
 
 
 def _print(parts: Iterator[bytes]) -> None:
-    """In UTF-8 whatever the locale is, so that redirected output equals a written file."""
+    """Print in UTF-8 whatever the locale is, so that redirected output equals a written file."""
     sys.stdout.flush()
     if binary := getattr(sys.stdout, "buffer", None):
         binary.writelines(parts)
@@ -111,15 +115,22 @@ def _csv(
     batches: Iterator[pl.DataFrame], separator: str, verbatim: Collection[str]
 ) -> Iterator[bytes]:
     for index, batch in enumerate(batches):
-        names = _defused(pl.Series(batch.columns, dtype=pl.String))
+        names = _escape_formulas(pl.Series(batch.columns, dtype=pl.String))
         columns = [
-            as_flat(each) if each.name in verbatim else _defused(as_flat(each)) for each in batch
+            _flat(each) if each.name in verbatim else _escape_formulas(_flat(each))
+            for each in batch
         ]
         frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
         yield frame.write_csv(include_header=index == 0, separator=separator).encode()
 
 
-def _defused(values: pl.Series) -> pl.Series:
+def _flat(values: pl.Series) -> pl.Series:
+    """Numbers and booleans as they are, and anything else as text."""
+    values = values.alias("")
+    return values if values.dtype.is_numeric() or values.dtype == pl.Boolean else as_text(values)
+
+
+def _escape_formulas(values: pl.Series) -> pl.Series:
     """Text with an apostrophe before whatever a spreadsheet would run as a formula."""
     if values.dtype != pl.String or not (starts := values.str.contains(_FORMULA_START)).any():
         return values
@@ -132,7 +143,7 @@ def _json_lines(batch: pl.DataFrame) -> bytes:
 
 
 def _json(batches: Iterator[pl.DataFrame]) -> Iterator[bytes]:
-    """Nothing comes before the first batch, so that an early error leaves the output empty."""
+    """One JSON array. It opens with the first batch, so an early error leaves the output empty."""
     opened = False
     for batch in batches:
         if batch.height:
@@ -142,13 +153,13 @@ def _json(batches: Iterator[pl.DataFrame]) -> Iterator[bytes]:
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    """polars cannot append to a Parquet file, so batches wait on disk and are then streamed."""
+    """Stream the batches from temporary files, because polars cannot append to a Parquet file."""
     with tempfile.TemporaryDirectory() as folder:
         parts = []
         for index, batch in enumerate(batches):
             parts.append(Path(folder, f"{index}.parquet"))
             batch.write_parquet(parts[-1], compression="lz4", statistics=False)
-        pl.scan_parquet(parts, glob=False).sink_parquet(file, row_group_size=65_536)
+        pl.scan_parquet(parts, glob=False).sink_parquet(file, row_group_size=_PARQUET_GROUP_ROWS)
 
 
 def _write_workbook(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
@@ -162,11 +173,15 @@ def _write_workbook(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         height += batch.height
         _check_excel(height, _EXCEL_ROWS, "rows")
         held.append(pl.DataFrame([_for_excel(values).alias(values.name) for values in batch]))
-    settings = {"constant_memory": True, "use_zip64": True}
-    with Workbook(file, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+    settings = {
+        "constant_memory": True,
+        "use_zip64": True,
+        "default_date_format": _EXCEL_DATE_FORMAT,
+    }
+    with Workbook(file, settings) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        sheet.set_column(0, first.width - 1, width=len("yyyy-mm-dd hh:mm:ss"))
+        sheet.set_column(0, first.width - 1, width=len(_EXCEL_DATE_FORMAT))
         rows = chain([first.columns], *(batch.iter_rows() for batch in held))
         for row, values in enumerate(rows):
             for column, value in enumerate(values):
@@ -181,7 +196,7 @@ def _check_excel(amount: int, limit: int, unit: str) -> None:
 def _for_excel(values: pl.Series) -> pl.Series:
     if values.dtype in (pl.Date, pl.Datetime) and not getattr(values.dtype, "time_zone", None):
         return values
-    values = as_flat(values)
+    values = _flat(values)
     if values.dtype == pl.String and values.count():
         longest = values.str.len_chars().top_k(1).item()
         _check_excel(longest, _EXCEL_CHARACTERS, "characters in a cell")

@@ -13,8 +13,7 @@ from ...runtime.messages import message, option
 from ...runtime.wording import counted, examples, listed, quoted
 from ..formats.names import name_key
 from ..formats.opening import check_input, open_source
-from ..formats.options import ReadOptions
-from ..formats.source import StrPath
+from ..formats.source import ReadOptions, StrPath
 from ..formats.writing import write_table
 from ..values.reading import Table, read_source
 from .class_names import ClassNames

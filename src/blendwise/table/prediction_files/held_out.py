@@ -12,8 +12,7 @@ import polars as pl
 from ...runtime.wording import examples, listed, quoted
 from ..formats.content import without_compression
 from ..formats.opening import open_source
-from ..formats.options import ReadOptions
-from ..formats.source import StrPath
+from ..formats.source import ReadOptions, StrPath
 from ..values.reading import Table
 from .file import Reader, is_array
 from .joining import Rows, key_among

@@ -8,8 +8,8 @@ import polars as pl
 
 from ...runtime.messages import message, option
 from ...runtime.wording import counted, examples, quoted
+from ..formats.cells import as_text, stripped
 from ..formats.names import match_columns
-from ..values.cells import as_text, stripped
 
 ID = option("id_column=", "--id")
 # Stands between the parts of an ID of several columns. Messages show it as a space.

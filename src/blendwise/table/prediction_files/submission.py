@@ -10,11 +10,10 @@ import polars as pl
 
 from ...runtime.messages import message, option
 from ...runtime.wording import counted, examples, listed, quoted
+from ..formats.cells import as_text, stripped
 from ..formats.names import match_columns
 from ..formats.opening import open_source
-from ..formats.options import ReadOptions
-from ..formats.source import StrPath
-from ..values.cells import as_text, stripped
+from ..formats.source import ReadOptions, StrPath
 from .class_names import ClassNames
 from .joining import Rows, key_among
 

@@ -11,11 +11,11 @@ from ...runtime.columns import Column
 from ...runtime.messages import message
 from ...runtime.parsing import MISSING_IN_TEXT, Format
 from ...runtime.wording import counted, examples, listed, quoted
+from ..formats.cells import as_text, stripped
 from ..formats.opening import open_source
-from ..formats.options import ReadOptions
-from ..formats.source import Source, StrPath
+from ..formats.source import ReadOptions, Source, StrPath
 from .categories import tidy
-from .cells import Cells, as_text, blanked, stripped, without_codes
+from .cells import Cells, blanked, without_codes
 from .dates import Dates, from_serials, read_dates
 from .kinds import Conventions
 from .numerals import Numerals, read_numerals
@@ -84,7 +84,7 @@ class Batches:
             empty = False
             yield self._batch(raw)
         if empty:
-            yield self._batch(self._source.no_rows())
+            yield self._batch(self._source.empty_batch())
 
     def _batch(self, raw: pl.DataFrame) -> Batch:
         columns = self._plain_together(raw)

@@ -7,7 +7,7 @@ import polars as pl
 
 from ...runtime.parsing import MISSING_IN_TEXT
 from ...runtime.wording import counted, examples, quoted
-from .cells import stripped
+from ..formats.cells import stripped
 
 _CODE = r"^\S*([0-9]\S*[a-zA-Z]|[a-zA-Z]\S*[0-9])\S*$"
 

@@ -8,12 +8,11 @@ from typing import Any, Self
 import polars as pl
 
 from ...runtime.messages import Message, option
-from ...runtime.parsing import MISSING_AMONG_NUMBERS, PADDING
+from ...runtime.parsing import MISSING_AMONG_NUMBERS
 from ...runtime.wording import examples, quoted
 from ..formats import limits
-from ..formats.cells import to_column
-from ..formats.options import ReadOptions
-from ..formats.source import PLACE, Source
+from ..formats.cells import as_text
+from ..formats.source import ROW_NUMBER, ReadOptions, Source
 
 # Each kind that `columns=` takes, and the command line's option for it.
 KIND_OPTIONS = {
@@ -65,7 +64,7 @@ class Cells:
     @classmethod
     def of_file(cls, source: Source, batch: pl.DataFrame, name: str) -> Self:
         values = _simplified(batch[name].alias(""))
-        cells = cls(name, values, lambda row: source.place(batch[PLACE][row]), source.options)
+        cells = cls(name, values, lambda row: source.place(batch[ROW_NUMBER][row]), source.options)
         most = limits.MAX_CELL_CHARACTERS
         if values.dtype == pl.String and _longest(values.str.len_bytes()) > most:
             lengths = values.str.len_chars()
@@ -112,26 +111,6 @@ def _simplified(values: pl.Series) -> pl.Series:
 def may_have_nan(values: pl.Series) -> bool:
     """A test that is far quicker than `is_nan` on each of a thousand short columns."""
     return math.isnan(values.sum())
-
-
-def as_text(values: pl.Series) -> pl.Series:
-    """Any column as text."""
-    if values.dtype == pl.Binary or values.dtype == pl.Duration or values.dtype.is_nested():
-        return to_column(values.name, values.to_list(), pl.String())
-    text = values.cast(pl.String)
-    if values.dtype == pl.Datetime:
-        return text.str.replace(r"( 00:00:00)?\.0+$", "")
-    return text
-
-
-def as_flat(values: pl.Series) -> pl.Series:
-    """Numbers and booleans as they are, and anything else as text."""
-    values = values.alias("")
-    return values if values.dtype.is_numeric() or values.dtype == pl.Boolean else as_text(values)
-
-
-def stripped(values: pl.Series) -> pl.Series:
-    return values.str.strip_chars(PADDING)
 
 
 def blanked(values: pl.Series, where: pl.Series) -> pl.Series:

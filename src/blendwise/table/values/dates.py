@@ -9,7 +9,8 @@ import polars as pl
 
 from ...runtime.messages import message, option
 from ...runtime.parsing import DATE_ORDERS, date_readings, has_dots
-from .cells import are_gaps, blanked, spread, stripped
+from ..formats.cells import stripped
+from .cells import are_gaps, blanked, spread
 
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
 _DAYS_BEFORE_1970 = 25_569

@@ -10,8 +10,9 @@ import polars as pl
 from ...runtime.messages import message, option
 from ...runtime.parsing import DATE_ORDERS, Format
 from ...runtime.wording import counted, examples, quoted
+from ..formats.cells import as_text, stripped
 from .categories import gap_note, tidy_training
-from .cells import Cells, as_text, column_option, stripped, without_codes
+from .cells import Cells, column_option, without_codes
 from .dates import Dates, by_format, could_be_dates, order_of, read_dates
 from .numerals import Numerals, first_code, read_numerals
 

@@ -34,10 +34,8 @@ class Loaded:
 
 def load(source: Source, declared: Collection[str]) -> Loaded:
     """The `declared` columns, and all those of a file that comes in one block, stay as they are."""
-    blocks = (block for block in source.batches(source.names) if block.height)
+    blocks = source.filled_batches()
     first = list(islice(blocks, 2))
-    if not first:
-        raise ValueError(f"{source.file} has column names but no rows.")
     # With these options, a number may also be a gap or a date.
     converts = len(first) > 1 and not (source.options.na or source.options.date_format)
     names = [name for name in source.names if converts and name not in declared]

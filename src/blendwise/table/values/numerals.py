@@ -9,7 +9,8 @@ from functools import cached_property
 import polars as pl
 
 from ...runtime.parsing import NUMBER_WITH_MARK, READS_BOTH_WAYS, TRUTH_VALUES, Amount, split_amount
-from .cells import are_gaps, blanked, may_have_nan, spread, stripped
+from ..formats.cells import stripped
+from .cells import are_gaps, blanked, may_have_nan, spread
 
 # The first values, in which a plain column usually shows its decimal point.
 PROVING_ROWS = 50

@@ -9,10 +9,10 @@ import polars as pl
 from ...runtime.messages import message, warn
 from ...runtime.parsing import Format
 from ...runtime.wording import listed, quoted
+from ..formats.cells import as_text, stripped
 from ..formats.opening import open_source
-from ..formats.options import ReadOptions
-from ..formats.source import Source, StrPath
-from .cells import Cells, as_text, column_option, declared_kinds, stripped
+from ..formats.source import ReadOptions, Source, StrPath
+from .cells import Cells, column_option, declared_kinds
 from .kinds import Reading, read_together
 from .loading import Loaded, load
 
