@@ -12,8 +12,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from blendwise import BlendClassifier, BlendRegressor
 from blendwise.members.convert.to_arrays import form_of
-from blendwise.runtime import batch_traversal, kernels, traversal
-from blendwise.runtime import neighbors as searches
+from blendwise.runtime.kernels import compiling
 
 KERNEL_USERS = {
     "forest": ensemble.RandomForestClassifier(8),
@@ -49,18 +48,17 @@ def categorical():
     ],
 )
 @pytest.mark.parametrize("compiled", [False, True])
-def test_categorical_splits_and_unseen_categories(booster, compiled, monkeypatch):
-    monkeypatch.setattr(traversal.BY_ROW, "compiled", None)
-    monkeypatch.setattr(kernels, "PATIENCE_SECONDS", 0 if compiled else np.inf)
+def test_categorical_splits_and_unseen_categories(booster, compiled):
     X, y = categorical()
     model = BlendRegressor([("b", booster)], "mean", cv=0.3).fit(X, y)
     assert not model.predictor_.foreign
-    np.testing.assert_allclose(model.predict(X), model.estimators_[0].predict(X), atol=1e-5)
-    assert model.predict({"a": "new", "b": 1.0}) == model.predict({"a": None, "b": 1.0})
+    with compiling(compiled):
+        np.testing.assert_allclose(model.predict(X), model.estimators_[0].predict(X), atol=1e-5)
+        assert model.predict({"a": "new", "b": 1.0}) == model.predict({"a": None, "b": 1.0})
 
 
 @pytest.mark.parametrize("name", KERNEL_USERS)
-def test_compiled_and_plain_kernels_give_the_same_bits(name, monkeypatch):
+def test_compiled_and_plain_kernels_give_the_same_bits(name):
     """Whole numbers make many ties, and halves between them lie exactly on thresholds."""
     rng = np.random.default_rng(0)
     rows = rng.integers(-3, 4, (200, 4)).astype(float)
@@ -68,12 +66,10 @@ def test_compiled_and_plain_kernels_give_the_same_bits(name, monkeypatch):
     form = form_of(model, "predict_proba")
     X = rng.integers(-8, 8, (300 if "knn" in name else 15_000, 4)) / 2
     X[::7, 1] = 0 if "knn" in name else np.nan
-    monkeypatch.setattr(kernels, "PATIENCE_SECONDS", 0)
-    quick = form(X)
-    monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
-    for kernel in (traversal.BY_ROW, batch_traversal.BY_NODE, searches.SEARCH):
-        monkeypatch.setattr(kernel, "compiled", None)
-    np.testing.assert_array_equal(form(X), quick)
+    with compiling(True):
+        quick = form(X)
+    with compiling(False):
+        np.testing.assert_array_equal(form(X), quick)
 
 
 def test_a_form_that_differs_is_not_used(binary, monkeypatch):

@@ -1,4 +1,4 @@
-"""The sieve against the plain walk, which the tests of conversion hold to the libraries."""
+"""Traversal by node against NumPy's, which the tests of conversion hold to the libraries."""
 
 import functools
 from dataclasses import replace
@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 
 from blendwise.members.convert.to_arrays import form_of
-from blendwise.runtime.batch_traversal import BY_NODE, batch_layout
-from blendwise.runtime.traversal import traverse_in_numpy
+from blendwise.runtime.kernels import compiling
 from blendwise.runtime.trees import average_trees
 
 VALUES = [*np.arange(-3, 75, 0.5), *[np.nan] * 9, np.inf, -np.inf, 1e300, -1e300]
@@ -29,22 +28,34 @@ def trees(classes, seed, leaves=12):
 
 
 def assert_same_bits(ensemble, X):
-    X = np.ascontiguousarray(X[:, ensemble.columns])
-    walked, sieved = np.zeros((2, len(X), len(ensemble.base)))
-    traverse_in_numpy(X, walked, *ensemble._row_layout)
-    BY_NODE.run(len(X), True, X, sieved, *batch_layout(ensemble))
-    np.testing.assert_array_equal(sieved, walked)
+    X = X[:, ensemble.columns]
+    np.testing.assert_array_equal(ensemble._by_node(X), ensemble._in_numpy(X))
 
 
-@given(classes=st.sampled_from([2, 3]), rows=st.integers(1, 1100), seed=st.integers(0, 99))
-def test_a_sieve_gives_the_bits_of_a_walk(classes, rows, seed):
+@given(classes=st.sampled_from([2, 3]), rows=st.integers(1, 2200), seed=st.integers(0, 99))
+def test_traversal_by_node_gives_the_bits_of_numpy(classes, rows, seed):
     ensemble = average_trees([trees(classes, 0), trees(classes, 1, 40)])
     assert_same_bits(ensemble, np.random.default_rng(seed).choice(VALUES, (rows, 5)))
 
 
-def test_trees_that_never_split_are_sieved():
+def test_trees_that_never_split_are_traversed():
     model = LGBMClassifier(verbose=-1, n_jobs=1).fit(np.zeros((9, 2)), np.arange(9) % 2)
     assert_same_bits(form_of(model, "predict_proba").steps[0], np.ones((40, 2)))
+
+
+@pytest.mark.parametrize(("leaves", "depth"), [(256, -1), (257, -1), (40, 39)])
+def test_trees_at_the_limits_of_a_byte(leaves, depth):
+    """One column has over a thousand thresholds, and rows lie on them and between them."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(3000, size=(6000, 2)).astype(float)
+    X[::9, 0] = np.nan
+    settings = {"max_bin": 3000, "min_child_samples": 1, "verbose": -1, "n_jobs": 1}
+    model = LGBMRegressor(n_estimators=30, num_leaves=leaves, max_depth=depth, **settings)
+    ensemble = form_of(model.fit(X, rng.normal(size=len(X))), "predict")
+    X = np.vstack([X[:500], rng.choice(ensemble.threshold, (500, 2))])
+    assert bool(ensemble._batch_layout) == (leaves <= 256)
+    with compiling(True):
+        np.testing.assert_allclose(ensemble(X)[:, 0], model.predict(X), atol=1e-12)
 
 
 def test_a_child_outside_its_tree_is_refused():

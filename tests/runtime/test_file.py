@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 from blendwise import load
 from blendwise.cli import main
-from blendwise.runtime import batch_traversal, codec, file_format, kernels, neighbors, traversal
+from blendwise.runtime import codec, file_format, kernels
 
 STORED = sorted(Path(__file__).parent.glob("format_?/*.blend"))
 
@@ -108,9 +108,7 @@ def test_any_changed_byte_is_noticed(path, tmp_path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_a_forged_file_is_refused_or_safe_to_run(path, tmp_path, monkeypatch):
     """With a true checksum, only validation guards the kernels. NumPy raises on a bad index."""
-    monkeypatch.setattr(kernels, "PATIENCE_SECONDS", np.inf)
-    for kernel in (traversal.BY_ROW, batch_traversal.BY_NODE, neighbors.SEARCH):
-        monkeypatch.setattr(kernel, "compiled", None)
+    monkeypatch.setattr(kernels, "has_numba", lambda: False)
     rng, rows, refused = np.random.default_rng(0), recorded(path)["rows"][:2], 0
     for trial in range(120):
         text, arrays, packed = sections(path)

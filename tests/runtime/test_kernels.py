@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from blendwise.runtime.kernels import Kernel
+from blendwise.runtime.threads import in_batches, thread_budget
 
 
 @pytest.mark.parametrize(
@@ -11,3 +13,11 @@ def test_a_kernel_waits_until_its_work_has_earned_the_wait(cached, seconds, firs
     kernel = Kernel(print)
     kernel._is_cached = cached
     assert next(call for call in range(1, 999) if kernel.pays(seconds)) == first_compiled_call
+
+
+def test_a_long_table_earns_the_wait_with_its_first_batch():
+    kernel = Kernel(print)
+    kernel._is_cached = False
+    with thread_budget.set(1):
+        decisions = in_batches(lambda _: [kernel.pays(0.05)], np.arange(100), max_rows=1)
+    assert decisions.all()

@@ -20,13 +20,16 @@ from sklearn.svm import SVC
 
 from blendwise import BlendClassifier, BlendRegressor, load
 from blendwise.runtime.batch_traversal import BY_NODE
+from blendwise.runtime.compiled_networks import FORWARD
 from blendwise.runtime.file import UntrustedModelError
+from blendwise.runtime.kernels import compiling
+from blendwise.runtime.threads import thread_budget
 from blendwise.runtime.traversal import BY_ROW
 
 
 @pytest.fixture
 def served(mixed, tmp_path):
-    model = BlendRegressor(["linear", "lightgbm"], "mean", cv=2).fit(*mixed)
+    model = BlendRegressor(["linear", "lightgbm", "mlp"], "mean", cv=2).fit(*mixed)
     model.save(tmp_path / "m.blend")
     return load(tmp_path / "m.blend"), mixed[0][:30], model.predict(mixed[0][:30])
 
@@ -50,6 +53,16 @@ def test_every_container_gives_the_same_predictions(served):
         )
     np.testing.assert_allclose(model.predict(X.iloc[3]), expected[3:4], rtol=1e-12)
     assert model.predict([]).shape == model.predict(X[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_rows_answer_does_not_depend_on_its_batch(served, compiled):
+    model, X, expected = served
+    for rows in (1, 31, 200, 2049, 17_000):
+        positions = np.arange(rows) % len(X)
+        with compiling(compiled), thread_budget.set(3):
+            predictions = model.predict(X.iloc[positions])
+        np.testing.assert_allclose(predictions, expected[positions], rtol=1e-12)
 
 
 def test_odd_values(served):
@@ -152,10 +165,11 @@ assert "numba" not in sys.modules
 
 def test_after_warm_up_no_call_compiles(served, monkeypatch):
     model, X, expected = served
-    for kernel in (BY_ROW, BY_NODE):
+    for kernel in (BY_ROW, BY_NODE, FORWARD):
         monkeypatch.setattr(kernel, "compiled", None)
         monkeypatch.setattr(kernel, "spent", 0.0)
     model.warm_up(X.to_dict("records")[0])
     assert BY_ROW.compiled
     assert BY_NODE.compiled
+    assert FORWARD.compiled
     np.testing.assert_allclose(model.predict(X), expected, rtol=1e-12)

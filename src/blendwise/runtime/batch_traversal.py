@@ -1,115 +1,197 @@
 """Small trees on many rows: each node in turn moves on all the rows that stand at it.
 
-That visits every node for every row, where a traversal by row visits a few. But with values
-replaced by their 16-bit ranks among the thresholds, one vector instruction serves dozens.
+That visits every node for every row, where a traversal by row visits a few. But a row's values
+and its place in a tree are held in single bytes, so one vector instruction serves dozens of rows.
+
+A *place* names a leaf, and also each node from which only left turns lead to that leaf. So a row
+that turns left keeps its place. A *plane* holds a byte for each row. For a number, that is how
+many of a run of 255 thresholds it exceeds. For a category, it has a bit for each of 8 levels.
+A *move* takes the rows at one place to another, if their byte in a plane, less the bits outside
+a mask, is above a rank.
 """
 
 import numpy as np
 
 from .arrays import Array
-from .kernels import Kernel
+from .kernels import Kernel, aligned_zeros
+from .threads import LANES
 from .traversal import LARGEST, Nodes
 
-# Rows go through so many at a time, and a shorter run is padded to whole lanes.
-ROWS, LANES = 512, 128
-BITS = 16
-MOST = 2**BITS - 1
+# So many rows go through all the trees together, which keeps their planes in the cache.
+ROWS = 8 * LANES
+MAX_BYTE, BITS = 255, 8
+# The kernel makes this many moves for each time that it loads and stores the rows' places.
+MOVES_A_PASS = 4
+# It adds up the leaves of this many trees for each time that it loads and stores the rows' sums.
+TREES_A_PASS = 4
+# The ways in which a column is read. The first two are those of `Nodes.feature`.
+GAPS_LEFT, GAPS_RIGHT, CATEGORY = READINGS = range(3)
 
 
 def batch_layout(trees: Nodes) -> tuple[Array, ...]:
-    """The arrays that a traversal by node reads, moves first, or none if 16 bits are too few.
-
-    Rows are held as planes. A number has one for each side that its gaps go to, and a category
-    has one for each 16 of its bits. A move takes the rows at one node to another, or to the one
-    after that if their value in a plane, less the bits outside a mask, is above a rank.
-    """
-    sizes = np.diff(trees.roots, append=len(trees.left))
-    inner = np.flatnonzero(trees.left != np.arange(len(trees.left)))
-    by_set, column = trees.slot[inner] >= 0, trees.feature[inner] // 2
-    counts = np.where(by_set, (trees.levels[column] + 1) // BITS + 1, 1)
-    node, by_set = np.repeat(inner, counts), np.repeat(by_set, counts)
-    part = np.arange(len(node)) - np.repeat(counts.cumsum() - counts, counts)
-    # Parts 0 and 1 are a number's planes, and the later ones a category's.
-    feature, parts = trees.feature[node], counts.max(initial=0) + 2
-    codes = feature // 2 * parts + np.where(by_set, part + 2, feature % 2)
-    planes, plane = np.unique(codes, return_inverse=True)
-    cuts, cut_starts, rank = _ranked(np.where(by_set, 0, trees.threshold[node]), plane, len(planes))
-    if max(sizes.max(initial=0), rank.max(initial=0)) >= MOST:
+    """The arrays that a traversal by node reads, moves first, or none if it cannot be used."""
+    is_leaf = trees.left == np.arange(len(trees.left))
+    tree_of = trees.roots.searchsorted(np.arange(len(is_leaf)), side="right") - 1
+    splits = np.flatnonzero(~is_leaf)
+    leaf_counts = np.bincount(tree_of[is_leaf])
+    reached = np.concatenate([trees.roots, trees.left[splits], trees.left[splits] + 1])
+    is_reached_once = np.bincount(reached, minlength=len(is_leaf)) == 1
+    if leaf_counts.max() > MAX_BYTE + 1 or not is_reached_once.all():
         return ()
-    sets, place = np.append(trees.sets, [0, 0]), np.where(by_set, trees.slot[node] + 2 * part, 0)
-    mask = np.where(by_set, sets[place] + 256 * sets[place + 1], MOST)
-    root, left = np.repeat(trees.roots, sizes)[node], trees.left[node]
-    moves = np.column_stack([np.where(part, left, node) - root, left - root, mask, rank])
-    ends = np.append(node.searchsorted(trees.roots[1:]), len(node))
-    leaves = trees.values[:, 0].take(trees.slot, mode="clip")
-    whole = (
-        *np.divmod(planes, parts),
-        trees.levels,
-        cut_starts,
-        plane,
-        ends,
-        trees.roots,
-        trees.output,
-    )
-    return moves.astype(np.uint16), cuts, leaves, *(each.astype(np.uint32) for each in whole)
+    places = _places(trees, splits, tree_of[splits])
+    leaf_starts = leaf_counts.cumsum() - leaf_counts
+    leaves = np.zeros(leaf_counts.sum() + 1)
+    leaves[(leaf_starts[tree_of] + places)[is_leaf]] = trees.values[trees.slot[is_leaf], 0]
+
+    node, byte = _bytes_to_test(trees, splits)
+    by_set, feature = trees.slot[node] >= 0, trees.feature[node].astype(np.int64)
+    codes = feature // 2 * len(READINGS) + np.where(by_set, CATEGORY, feature % 2)
+    sources, source = np.unique(codes, return_inverse=True)
+    cuts, cut_starts, cut = _distinct(np.where(by_set, 0, trees.threshold[node]), source)
+    run, rank = np.divmod(cut - cut_starts[source], MAX_BYTE)
+    offset = np.where(by_set, BITS * byte, MAX_BYTE * run)
+    offsets, plane_starts, plane = _distinct(offset, source)
+    mask = np.full(len(node), MAX_BYTE)
+    mask[by_set] = trees.sets[(trees.slot[node] + byte)[by_set]]
+    here, there = places[node], places[trees.left[node] + 1]
+    moves = here | there << 8 | mask << 16 | rank << 24 | plane << 32
+    moves, move_bounds = _in_passes(moves, np.bincount(tree_of[node], minlength=len(trees.roots)))
+
+    # The trees of each output keep their order. One that fills a pass has no moves, and adds zero.
+    by_tree = np.column_stack([move_bounds[:-1], move_bounds[1:], leaf_starts, trees.output])
+    passes = []
+    for output in np.unique(trees.output):
+        own = by_tree[trees.output == output]
+        passes += [own, np.tile([0, 0, len(leaves) - 1, output], (-len(own) % TREES_A_PASS, 1))]
+
+    columns, readings = np.divmod(sources, len(READINGS))
+    by_source = (columns, readings, trees.levels[columns], cut_starts, plane_starts)
+    whole = (np.vstack(passes), offsets, *by_source)
+    return moves.astype(np.uint64), leaves, cuts, *(each.astype(np.uint32) for each in whole)
 
 
-def _ranked(thresholds: Array, plane: Array, planes: int) -> tuple[Array, Array, Array]:
-    """Each plane's sorted thresholds end to end, where each plane's start, and each one's rank."""
-    values, value = np.unique(thresholds, return_inverse=True)
-    pairs, pair = np.unique(plane * len(values) + value, return_inverse=True)
-    starts = pairs.searchsorted(np.arange(planes + 1) * len(values))
-    return values[pairs % max(len(values), 1)], starts, pair - starts[plane]
+def _places(trees: Nodes, splits: Array, tree_of_split: Array) -> Array:
+    """Each node's place: 0 for a root, and n for the right child of its tree's nth split."""
+    places = np.zeros(len(trees.left), np.int64)
+    first_split = tree_of_split.searchsorted(tree_of_split)
+    places[trees.left[splits] + 1] = 1 + np.arange(len(splits)) - first_split
+    # A left child has its parent's place. Each round doubles the length of these links.
+    ancestor = np.arange(len(places))
+    ancestor[trees.left[splits]] = splits
+    for _ in range(BITS):
+        ancestor = ancestor[ancestor]
+    return places[ancestor]
 
 
-def _traverse_by_node(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
-    moves, cuts, leaves, columns, parts, levels, cut_starts, plane, ends, roots, output = layout
-    u, short = np.uint64, np.uint16
-    planes, at = np.zeros((len(columns), ROWS), short), np.empty(ROWS, short)
-    x, low, totals = np.empty(ROWS), np.empty(ROWS, u), np.empty((out.shape[1], ROWS))
-    for first in range(start, stop, ROWS):
-        rows = min(ROWS, stop - first)
-        for p in range(len(columns)):
-            column, part = columns[p], np.int64(parts[p])
+def _bytes_to_test(trees: Nodes, splits: Array) -> tuple[Array, Array]:
+    """Each move's node, and its byte of the node's set. An empty byte would move no row."""
+    by_set = trees.slot[splits] >= 0
+    counts = np.where(by_set, (trees.levels[trees.feature[splits] // 2] + 1) // BITS + 1, 1)
+    node, byte = splits.repeat(counts), _counted_up(counts)
+    is_needed = ~by_set.repeat(counts)
+    is_needed[~is_needed] = trees.sets[(trees.slot[node] + byte)[~is_needed]] > 0
+    return node[is_needed], byte[is_needed]
+
+
+def _distinct(values: Array, group: Array) -> tuple[Array, Array, Array]:
+    """Each group's sorted distinct values end to end, their starts, and where each value is."""
+    distinct, position = np.unique(values, return_inverse=True)
+    pairs, pair = np.unique(group * len(distinct) + position, return_inverse=True)
+    starts = pairs.searchsorted(np.arange(group.max(initial=-1) + 2) * len(distinct))
+    return distinct[pairs % max(len(distinct), 1)], starts, pair
+
+
+def _in_passes(moves: Array, counts: Array) -> tuple[Array, Array]:
+    """The moves, and each tree's bounds. A pass is filled with repeats, which move no row."""
+    padded = counts + -counts % MOVES_A_PASS
+    first, last = (counts.cumsum() - counts).repeat(padded), (counts.cumsum() - 1).repeat(padded)
+    return moves[np.minimum(first + _counted_up(padded), last)], np.append(0, padded.cumsum())
+
+
+def _counted_up(counts: Array) -> Array:
+    """[0, 1, 0, 1, 2] for the counts [2, 3]."""
+    return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+
+
+def _traverse_by_node(X: Array, sums: Array, *layout: Array) -> None:
+    """`X` and `sums` are transposed. Indices are unsigned, since Numba tests others for sign."""
+    moves, leaves, cuts, trees, offsets = layout[:5]
+    columns, readings, levels, cut_starts, plane_starts = layout[5:]
+    u = np.uint64
+    planes = aligned_zeros(len(offsets) * ROWS, np.uint8).reshape(len(offsets), ROWS)
+    places = aligned_zeros(TREES_A_PASS * ROWS, np.uint8).reshape(TREES_A_PASS, ROWS)
+    codes = np.empty(ROWS, np.int64)
+    for first in range(0, X.shape[1], ROWS):
+        rows = min(ROWS, X.shape[1] - first)
+        for source in range(len(columns)):
+            values, reading = X[columns[source], first : first + rows], readings[source]
+            if reading == CATEGORY:
+                _code_levels(values, levels[source], codes)
+            else:
+                _rank(values, cuts[cut_starts[source] : cut_starts[source + 1]], reading, codes)
+            for plane in range(plane_starts[source], plane_starts[source + 1]):
+                _fill_plane(codes, rows, offsets[plane], reading, planes[plane])
+        lanes = (rows + LANES - 1) // LANES * LANES
+        for tree in range(0, len(trees), TREES_A_PASS):
+            for k in range(TREES_A_PASS):
+                _make_moves(moves, trees[tree + k, 0], trees[tree + k, 1], planes, lanes, places, k)
+            starts = trees[tree, 2], trees[tree + 1, 2], trees[tree + 2, 2], trees[tree + 3, 2]
+            output = trees[tree, 3]
             for row in range(rows):
-                x[row] = X[u(first + row), column]
-            if part > 1:
-                for row in range(rows):
-                    value, most = x[row], levels[column]
-                    code = int(min(value, most)) + 1 if value > -1 else most + 1
-                    bit = (code if value == value else 0) - BITS * (part - 2)
-                    planes[p, row] = 1 << bit if 0 <= bit < BITS else 0
-                continue
-            if part:
-                for row in range(rows):
-                    x[row] = min(x[row], LARGEST) if x[row] == x[row] else np.inf
-            # All rows halve their ranges together, which needs no branch.
-            size = u(cut_starts[p + 1] - cut_starts[p])
-            low[:] = cut_starts[p]
-            while size > 1:
-                half = size >> u(1)
-                for row in range(rows):
-                    low[row] += half * u(x[row] > cuts[low[row] + half])
-                size -= half
-            for row in range(rows):
-                planes[p, row] = low[row] + u(x[row] > cuts[low[row]]) - cut_starts[p]
-        totals[:] = 0
-        move, lanes = u(0), (rows + LANES - 1) // LANES * LANES
-        for tree in range(len(roots)):
-            at[:] = 0
-            while move < ends[tree]:
-                here, there = moves[move, 0], moves[move, 1]
-                p, mask, rank = plane[move], moves[move, 2], moves[move, 3]
-                for row in range(lanes):
-                    onward = short(there + (short(planes[p, row] & mask) > rank))
-                    at[row] = onward if at[row] == here else at[row]
-                move += u(1)
-            root, column = u(roots[tree]), output[tree]
-            for row in range(rows):
-                totals[column, row] += leaves[root + at[row]]
-        for row in range(rows):
-            for column in range(out.shape[1]):
-                out[u(first + row), column] = totals[column, row]
+                total = sums[output, u(first + row)]
+                for k in range(TREES_A_PASS):
+                    total += leaves[u(starts[k]) + u(places[k, row])]
+                sums[output, u(first + row)] = total
 
 
-BY_NODE = Kernel(_traverse_by_node)
+def _code_levels(values: Array, levels: int, codes: Array) -> None:
+    """Each value's bit in a set: 0 for a gap, then one for each level, then one for any other."""
+    for row in range(len(values)):
+        x = values[row]
+        codes[row] = 0 if x != x else int(min(x, levels)) + 1 if x > -1 else levels + 1
+
+
+def _rank(values: Array, cuts: Array, reading: int, ranks: Array) -> None:
+    """How many of the sorted `cuts` each value exceeds, by a binary search without branches."""
+    u = np.uint64
+    for row in range(len(values)):
+        x = values[row]
+        if reading == GAPS_RIGHT:
+            x = min(x, LARGEST) if x == x else np.inf
+        low, size = u(0), u(len(cuts))
+        while size > 1:
+            half = size >> u(1)
+            low += half * u(x > cuts[low + half])
+            size -= half
+        ranks[row] = low + u(x > cuts[low])
+
+
+def _fill_plane(codes: Array, rows: int, offset: int, reading: int, plane: Array) -> None:
+    for row in range(rows):
+        value = codes[row] - offset
+        if reading == CATEGORY:
+            plane[row] = 1 << value if 0 <= value < BITS else 0
+        else:
+            plane[row] = min(max(value, 0), MAX_BYTE)
+
+
+def _make_moves(
+    moves: Array, start: int, stop: int, planes: Array, lanes: int, places: Array, tree: int
+) -> None:
+    """Take all rows from a tree's root to their leaves."""
+    u, byte = np.uint64, np.uint8
+    for row in range(lanes):
+        places[tree, row] = 0
+    for at in range(start, stop, MOVES_A_PASS):
+        this_pass = moves[at], moves[at + 1], moves[at + 2], moves[at + 3]
+        for row in range(lanes):
+            place = places[tree, row]
+            for move in this_pass:
+                here, there = byte(move), byte(move >> u(8))
+                mask, rank = byte(move >> u(16)), byte(move >> u(24))
+                turns = byte(planes[move >> u(32), row] & mask) > rank
+                place = there if turns & (place == here) else place
+            places[tree, row] = place
+
+
+BY_NODE = Kernel(_traverse_by_node, (aligned_zeros, _code_levels, _rank, _fill_plane, _make_moves))

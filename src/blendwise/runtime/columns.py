@@ -12,7 +12,15 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, require
-from .parsing import MISSING_IN_TEXT, PADDING, Format, plain_letters, tidied
+from .parsing import (
+    DAY_NUMBER_OF_1970,
+    DAY_NUMBERS,
+    MISSING_IN_TEXT,
+    PADDING,
+    Format,
+    plain_letters,
+    tidied,
+)
 from .text import TextScorer
 
 KINDS = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
@@ -26,7 +34,8 @@ UNSEEN = float(UNSEEN_BITS.view(np.float64))
 # Chinese and Japanese are written without spaces, so each of their characters is a word.
 WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 UNREADABLE = (TypeError, ValueError, OverflowError)
-MILLISECONDS_A_DAY = 86_400_000
+SECONDS_A_DAY = 86_400
+MILLISECONDS_A_DAY = 1000 * SECONDS_A_DAY
 _MILLISECOND = datetime.timedelta(milliseconds=1)
 _EPOCH = datetime.datetime(1970, 1, 1)
 _EPOCH_IN_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
@@ -77,6 +86,10 @@ def _parse_number(text: str, format: Format) -> float:
 
 def to_days(value: Any, format: Format = _NO_FORMAT) -> float:
     """Days since 1970, in UTC where the value has a time zone."""
+    if format.day_numbers and isinstance(value, str | int | float | np.number):
+        with suppress(ValueError):
+            if DAY_NUMBERS[0] <= (number := float(value)) <= DAY_NUMBERS[1]:
+                return round((number - DAY_NUMBER_OF_1970) * SECONDS_A_DAY) / SECONDS_A_DAY
     if format.date_format and isinstance(value, int | float | np.number):
         value = spelling(value)
     if isinstance(value, str):

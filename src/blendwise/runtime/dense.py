@@ -7,16 +7,16 @@ import numpy as np
 
 from .arrays import Array, Cube, Matrix, require
 from .steps import FUNCTIONS, Step, normalise
+from .threads import in_batches
 
 # Intermediate results of this many numbers stay in the processor's cache.
-BLOCK = 131_072
+CACHED_CELLS = 131_072
+# A matrix product with fewer rows spends its time on reading the other matrix.
+MIN_BATCH_ROWS = 32
 
 
-def _by_block(X: Array, work: Network | KernelMachine, cells_per_row: int) -> Array:
-    rows = max(32, BLOCK // max(cells_per_row, 1))
-    if len(X) <= rows:
-        return work.block(X)
-    return np.concatenate([work.block(X[i : i + rows]) for i in range(0, len(X), rows)])
+def _batch_rows(cells_a_row: int) -> int:
+    return max(CACHED_CELLS // max(cells_a_row, 1), MIN_BATCH_ROWS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +28,9 @@ class Network(Step):
     activation: str
 
     def __call__(self, X: Array) -> Array:
-        return _by_block(X, self, self.biases[0].size // 2)
+        return in_batches(self._forward, X, _batch_rows(2 * self.biases[0].size))
 
-    def block(self, X: Array) -> Array:
+    def _forward(self, X: Array) -> Array:
         for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             if layer:
                 relu = self.activation == "relu"
@@ -62,9 +62,9 @@ class KernelMachine(Step):
     degree: int = 1
 
     def __call__(self, X: Array) -> Array:
-        return _by_block(X, self, len(self.weights))
+        return in_batches(self._weighted_sum, X, _batch_rows(len(self.weights)))
 
-    def block(self, X: Array) -> Array:
+    def _weighted_sum(self, X: Array) -> Array:
         return self.similarities(X) @ self.weights
 
     def similarities(self, X: Array) -> Array:

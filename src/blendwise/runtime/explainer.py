@@ -1,6 +1,5 @@
 """Explain a model's predictions by its original columns."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,14 +9,16 @@ import numpy as np
 from .arrays import Array
 from .blend import margins
 from .columns import is_missing
-from .dense import KernelMachine, Network
+from .compiled_networks import CompiledNetwork, with_compiled_networks
+from .dense import KernelMachine
 from .explanation import Explanation
-from .kernels import in_threads, thread_budget
+from .kernels import has_numba
 from .messages import message, option
 from .rows import count_rows, is_sparse, take_rows
 from .schema import Schema
 from .shapley import Shapley
 from .steps import Average, Chain, Concat, Step
+from .threads import blas_limit, in_batches, thread_budget
 
 MAX_COLUMNS = 1000
 MAX_BACKGROUND_ROWS = 1000
@@ -82,21 +83,17 @@ class Explainer:
 
     def _shares(self, table: Array, outputs: Array) -> Array:
         """A row's predictions are made apart from other rows', so that even rounding is its own."""
-        shares = np.empty((len(table), len(self.positions), outputs.shape[1]))
 
-        def explain_rows(start: int, stop: int) -> None:
+        def shares_of(rows: Array) -> Array:
             with thread_budget.set(1):
-                for row in range(start, stop):
-                    shares[row] = self.shapley.values(table[row], outputs[row])
+                return np.array([self.shapley.values(table[row], outputs[row]) for row in rows])
 
-        if self.model.foreign:
-            # The user's estimators may not be safe to call from several threads.
-            explain_rows(0, len(table))
-            return shares
-        with _one_blas_thread():
-            explain_rows(0, 1)  # The first row also measures how many samples all will need.
-            in_threads(len(table) - 1, lambda start, stop: explain_rows(start + 1, stop + 1))
-        return shares
+        if self.model.foreign:  # The user's estimators may not be safe to call from many threads.
+            return shares_of(np.arange(len(table)))
+        with blas_limit.held_to(1):
+            with thread_budget.set(1):
+                self.shapley.prepare()
+            return in_batches(shares_of, np.arange(len(table)), max_rows=1)
 
     def _table(self, X: Any) -> Array:
         schema = self.model.schema
@@ -157,15 +154,6 @@ def _background_rows(model: Model, given: Any) -> Any:
     return take_rows(rows, order[middles])
 
 
-def _one_blas_thread() -> AbstractContextManager[object]:
-    """Threads that each take whole rows are quicker than BLAS's own, which would contend."""
-    try:
-        from threadpoolctl import threadpool_limits
-    except ImportError:
-        return nullcontext()
-    return threadpool_limits(limits=1, user_api="blas")
-
-
 @dataclass(frozen=True, eq=False)
 class _SinglePrecision(Step):
     """Runs a step whose weights are in single precision."""
@@ -186,8 +174,9 @@ def _in_single_precision(model: Model) -> Model:
     """
     if model.schema.needs_all:
         return model
-    members = tuple(replace(member, step=_narrowed(member.step)) for member in model.members)
-    return replace(model, members=members)
+    steps = (_narrowed(with_compiled_networks(member.step)) for member in model.members)
+    pairs = zip(model.members, steps, strict=True)
+    return replace(model, members=tuple(replace(member, step=step) for member, step in pairs))
 
 
 def _narrowed(step: Step) -> Step:
@@ -196,15 +185,10 @@ def _narrowed(step: Step) -> Step:
             return Chain(tuple(map(_narrowed, steps)))
         case Concat(parts) | Average(parts):
             return replace(step, parts=tuple(map(_narrowed, parts)))
-        case Network(weights, biases):
-            return _SinglePrecision(
-                replace(step, weights=_singles(weights), biases=_singles(biases))
-            )
-        case KernelMachine():
-            points, coefficients = _singles((step.points, step.weights))
-            return _SinglePrecision(replace(step, points=points, weights=coefficients))
+        # A line is quick already, and its inputs need not be bounded.
+        case CompiledNetwork(_, network) if len(network.weights) > 1 and has_numba():
+            return replace(step, single_precision=True)
+        case KernelMachine(points, weights):
+            points, weights = points.astype(np.float32), weights.astype(np.float32)
+            return _SinglePrecision(replace(step, points=points, weights=weights))
     return step
-
-
-def _singles(arrays: tuple[Array, ...]) -> tuple[Array, ...]:
-    return tuple(array.astype(np.float32) for array in arrays)

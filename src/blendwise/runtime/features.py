@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import Array, Indices, KeyMatrix, Keys, Matrix, Vector, require, within
 from .columns import UNSEEN_BITS
+from .rows import dense_columns
 from .steps import Step
 
 
@@ -51,7 +52,7 @@ class Ramps(Step):
     fill: Vector
 
     def __call__(self, X: Array) -> Array:
-        out = X.take(self.columns, axis=1)
+        out = dense_columns(X, self.columns)
         out -= self.start
         out *= self.slope
         np.minimum(np.maximum(out, 0, out=out), 1, out=out)
@@ -71,7 +72,7 @@ class Squash(Step):
     scale: Vector
 
     def __call__(self, X: Array) -> Array:
-        out = X.take(self.columns, axis=1)
+        out = dense_columns(X, self.columns)
         out -= self.centre
         out *= self.scale
         out[np.isnan(out)] = 0
@@ -93,7 +94,7 @@ class Indicators(Step):
         return self.matches(X).astype(np.float64)
 
     def matches(self, X: Array) -> Array:
-        chosen = X.take(self.columns, axis=1)
+        chosen = dense_columns(X, self.columns)
         return (chosen == self.values) | (np.isnan(chosen) & np.isnan(self.values))
 
     def width(self, inputs: int) -> int:
@@ -146,7 +147,7 @@ class Recode(Step):
     codes: Vector
 
     def __call__(self, X: Array) -> Array:
-        given, out = X.take(self.columns, axis=1), X.copy()
+        given, out = dense_columns(X, self.columns), X.copy(order="K")
         gaps = np.isnan(given)
         places = np.where(gaps, 0, given + 1).astype(np.intp) + self.starts
         gaps &= given.view(np.uint64) != UNSEEN_BITS
@@ -169,7 +170,9 @@ class Pairs(Step):
     second: Indices
 
     def __call__(self, X: Array) -> Array:
-        return OPERATIONS[self.operation](X.take(self.first, axis=1), X.take(self.second, axis=1))
+        return OPERATIONS[self.operation](
+            dense_columns(X, self.first), dense_columns(X, self.second)
+        )
 
     def width(self, inputs: int) -> int:
         require(self.operation in OPERATIONS, f"there is no operation {self.operation!r}")
@@ -197,7 +200,7 @@ class Lookup(Step):
     values: Matrix
 
     def __call__(self, X: Array) -> Array:
-        wanted = hash_rows(X.take(self.columns, axis=1), self.multipliers)
+        wanted = hash_rows(dense_columns(X, self.columns), self.multipliers)
         found = self.keys.searchsorted(wanted) if wanted.size < 1000 else self._places(wanted)
         found[self.keys.take(found, mode="clip") != wanted] = len(self.keys)
         return self.values.take(found, axis=0).reshape(len(X), -1)

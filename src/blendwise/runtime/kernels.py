@@ -1,8 +1,6 @@
 """Loops that Numba compiles, but only once the work has earned the wait."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -10,81 +8,92 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from .arrays import Array
+from .threads import batch_count
+
 # Importing Numba and loading a cached kernel takes about this long. Spending as much on the
 # plain version first keeps a process within a factor of two of the best choice in hindsight.
-PATIENCE_SECONDS = 0.25
-# In a new installation nothing is cached, and compiling takes so many times as long.
-COMPILING_FACTOR = 10
+LOADING_SECONDS = 0.25
+# The same in a new installation, where nothing is cached.
+COMPILING_SECONDS = 2.5
 # Many small calls suggest a service, which will make many more. So each counts as this much extra.
 SECONDS_A_CALL = 0.03
+CACHE_LINE_BYTES = 64
 
-thread_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _compiling: ContextVar[bool | None] = ContextVar("compiling", default=None)
 
 
 def compiling(at_once: bool) -> AbstractContextManager[object]:
-    """Compile what is called at once, or else not at all, whatever the work has earned."""
+    """Use compiled loops at once, or else not at all, whatever the work has earned."""
     return _compiling.set(at_once)
 
 
 @cache
-def _has_numba() -> bool:
+def has_numba() -> bool:
     """A serving install may leave it out. Every kernel has a slower form in NumPy."""
     return find_spec("numba") is not None
 
 
-class Kernel:
-    """A loop over rows, `loop(start, stop, *arrays)`."""
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    """For use in a kernel. Vectors that straddle two cache lines are slower to load."""
+    zeros = np.zeros(size + CACHE_LINE_BYTES, dtype)
+    start = (CACHE_LINE_BYTES - np.int64(zeros.ctypes.data) % CACHE_LINE_BYTES) // zeros.itemsize
+    return zeros[start : start + size]
 
-    def __init__(self, loop: Callable[..., None]):
-        self.loop = loop
+
+class Kernel:
+    """A `loop` over arrays and the `helpers` that it calls, which its first call compiles.
+
+    With `fused`, a * b + c may be one instruction, which rounds only once.
+    """
+
+    def __init__(
+        self, loop: Callable[..., None], helpers: Sequence[Any] = (), fused: bool = False
+    ) -> None:
+        self.loop, self.helpers, self.fused = loop, helpers, fused
         self.compiled: Callable[..., None] | None = None
         self.spent, self.calls = 0.0, 0
 
     def pays(self, plain_seconds: float) -> bool:
-        """Whether to `run` it, in place of an uncompiled way that would take so long."""
-        if self.compiled is not None:
-            return True
-        if not _has_numba():
+        """Whether to call it, in place of an uncompiled way that takes so long for each batch."""
+        if not has_numba():
             return False
         if (decided := _compiling.get()) is not None:
             return decided
-        self.spent, self.calls = self.spent + plain_seconds, self.calls + 1
-        if self.spent >= COMPILING_FACTOR * PATIENCE_SECONDS:
+        if self.compiled is not None:
             return True
-        return self.spent + self.calls * SECONDS_A_CALL >= PATIENCE_SECONDS and self._is_cached
+        foreseen = self.spent + plain_seconds * batch_count.get()
+        self.spent += plain_seconds
+        self.calls += 1
+        if foreseen >= COMPILING_SECONDS:
+            return True
+        return foreseen + self.calls * SECONDS_A_CALL >= LOADING_SECONDS and self._is_cached
 
-    def run(self, rows: int, parallel: bool, *arrays: Any) -> None:
-        self.compiled = loop = self._dispatcher
-        if parallel:
-            in_threads(rows, lambda start, stop: loop(start, stop, *arrays))
-        else:
-            loop(0, rows, *arrays)
+    def __call__(self, *arrays: Any) -> None:
+        if self.compiled is None:
+            self.compiled = self._dispatcher
+        self.compiled(*arrays)
 
     @cached_property
     def _dispatcher(self) -> Any:
         """The loop as Numba's function, which is compiled or loaded by its first call."""
         import numba
+        from numba.extending import register_jitable
 
+        options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"} if self.fused else False}
+        for helper in self.helpers:
+            register_jitable(**options)(helper)
         try:
-            return numba.njit(self.loop, nogil=True, cache=True)
+            return numba.njit(self.loop, cache=True, **options)
         except RuntimeError:  # Neither the install folder nor the home folder is writable.
-            return numba.njit(self.loop, nogil=True)
+            return numba.njit(self.loop, **options)
 
     @cached_property
     def _is_cached(self) -> bool:
+        """An upgrade leaves the old cache behind, and Numba would then compile after all."""
         folder = self._dispatcher.stats.cache_path
-        return bool(folder) and any(Path(folder).glob(f"*.{self.loop.__name__}-*.nbc"))
-
-
-def in_threads(rows: int, work: Callable[[int, int], None]) -> None:
-    """Share the rows out. The threads end with the call, so the process stays safe to fork."""
-    threads = min(thread_budget.get() or os.process_cpu_count() or 1, rows)
-    if threads <= 1:
-        work(0, rows)
-        return
-    bounds = [rows * i // threads for i in range(threads + 1)]
-    with ThreadPoolExecutor(threads - 1) as pool:
-        others = pool.map(work, bounds[1:-1], bounds[2:])
-        work(0, bounds[1])
-        list(others)
+        files = Path(folder).glob(f"*.{self.loop.__name__}-*.nbc") if folder else ()
+        installed = Path(self.loop.__code__.co_filename).stat().st_mtime
+        return any(file.stat().st_mtime >= installed for file in files)

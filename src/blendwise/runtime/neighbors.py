@@ -2,15 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .arrays import Array, Cube, Indices, Matrix, require, within
 from .kernels import Kernel
 from .steps import Step
+from .threads import in_batches
 
+# A search of all points skips this many at once, if none is nearer than those it has.
 RUN = 32
+# The distances of a batch to all points stay in the processor's cache, if it has enough rows.
+CACHED_DISTANCES, MIN_BATCH_ROWS = 100_000, 32
+# A search of the tree gives each thread so many rows at a time, and reads about so many points.
+TREE_BATCH_ROWS, POINTS_READ_IN_TREE = 256, 1000
+PYTHON_SECONDS_A_READ = 3e-7
+# A depth-first search of a balanced tree holds one node for each level.
+MAX_DEPTH = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,23 +39,24 @@ class Neighbors(Step):
     by_distance: bool
 
     def __call__(self, X: Array) -> Array:
-        X = np.ascontiguousarray(X)
-        by_product = len(self.starts) == 1 and self.norm == 2
-        size = max(16, 500_000 // len(self.points)) if by_product else 4096
-        blocks = [self._block(X[i : i + size], by_product) for i in range(0, len(X), size)]
-        return np.concatenate(blocks)
+        rows = max(CACHED_DISTANCES // len(self.points), MIN_BATCH_ROWS)
+        return in_batches(self._mean_target, X, rows if self._by_product else TREE_BATCH_ROWS)
 
-    def _block(self, X: Array, by_product: bool) -> Array:
-        products = np.empty((0, 0))
-        if by_product:
+    @property
+    def _by_product(self) -> bool:
+        return len(self.starts) == 1 and self.norm == 2
+
+    def _mean_target(self, X: Array) -> Array:
+        X = np.array(X, order="C")
+        if self._by_product:
             products = np.column_stack([X, np.ones(len(X))]) @ self._folded
-        nearest = np.zeros((len(X), self.k), np.int64)
-        reads = products.size if by_product else X.size * min(len(self.points), 1000)
-        arrays: tuple[Any, ...] = (X, products, nearest, self.norm, *self._layout)
-        if SEARCH.pays(3e-7 * reads):
-            SEARCH.run(len(X), not by_product and len(X) > 200, *arrays)
+            reads = products.size
         else:
-            _search(0, len(X), *arrays)
+            products = np.empty((0, 0))
+            reads = X.size * min(len(self.points), POINTS_READ_IN_TREE)
+        nearest = np.zeros((len(X), self.k), np.int64)
+        search = SEARCH if SEARCH.pays(PYTHON_SECONDS_A_READ * reads) else _search
+        search(X, products, nearest, self.norm, *self._layout)
         if not self.by_distance:
             return self.targets[nearest].sum(axis=1) / self.k
         distances = np.linalg.norm(self.points[nearest] - X[:, None], self.norm, axis=2)
@@ -75,15 +84,13 @@ class Neighbors(Step):
         return self.targets.shape[1]
 
 
-def _search(
-    start: int, stop: int, X: Array, products: Array, nearest: Array, norm: int, *layout: Array
-) -> None:
+def _search(X: Array, products: Array, nearest: Array, norm: int, *layout: Array) -> None:
     """Depth first, nearer child first, with the best so far in a max-heap."""
     points, starts, ends, bounds = layout
     k = nearest.shape[1]
     heap = np.empty(k)
-    waiting, least = np.empty(64, np.int64), np.empty(64)
-    for row in range(start, stop):
+    waiting, least = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH)
+    for row in range(len(X)):
         heap[:] = np.inf
         waiting[0], least[0], depth = 0, 0.0, 1
         while depth:

@@ -33,6 +33,9 @@ NUMBER_WITH_MARK = {
     ",": _NUMBER.format(mark=",", grouped="[1-9][0-9]{0,2}([.][0-9]{3})+"),
 }
 
+# A spreadsheet holds a date as a count of days. These are taken for dates: the years 1927 to 2173.
+DAY_NUMBERS = (10_000, 99_999)
+DAY_NUMBER_OF_1970 = 25_569
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
@@ -61,6 +64,8 @@ class Format:
         All numbers lay between -1 and 1, so "12%" is 0.12.
     date_order, date_format : str
         A key of `DATE_ORDERS`, if any value depended on it, and the user's `strptime` format.
+    day_numbers : bool
+        The training table gave dates as a spreadsheet's day numbers.
     missing : tuple of str
         The user's further spellings of a missing value.
     tidy : bool
@@ -83,6 +88,7 @@ class Format:
     coerce: bool = False
     keep_text: bool = False
     exact: bool = False
+    day_numbers: bool = False
 
     def __str__(self) -> str:
         remarks = [

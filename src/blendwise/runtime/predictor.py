@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array, require
-from .batch_traversal import LANES
 from .blend import Decision, beside, margins, probabilities
+from .compiled_networks import with_compiled_networks
 from .display import Displayed
 from .explainer import Explainer
 from .explanation import Explanation
@@ -21,16 +21,26 @@ from .messages import warn
 from .metadata import Metadata
 from .originals import as_original
 from .records import Leaderboard, Verdict
-from .rows import count_rows, take_rows
+from .rows import count_rows, is_sparse, take_rows
 from .schema import Schema
 from .splitting import Splits
 from .steps import Chain, Step, stored_fields
+from .threads import LANES, in_batches
 from .wording import listed
 
-# Rows go through in blocks of about this many numbers, so that memory does not grow with them.
-BLOCK_CELLS = 4_000_000
+# Rows are encoded in batches of about this many numbers, so that memory does not grow with them.
+BATCH_CELLS = 4_000_000
+# A row is reckoned at no fewer numbers than this, since members make features of it. A sparse
+# matrix can be far wider than the most, but few of its cells are stored.
+MIN_ROW_CELLS, MAX_ROW_CELLS = 256, 4000
+MIN_BATCH_ROWS = 64
+# Members take a batch's matrix so many rows at a time, which keeps their features in the cache.
+CACHED_ROWS = 16 * LANES
 MOST_CLASSES = 1000
 MOST_BYTES_OF_CLASSES = 2**24
+
+# From some rows and their matrix to an array. Either is None if no member needs it.
+type Work = Callable[[Any, Any], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,16 +181,17 @@ class Predictor(Displayed):
         """Each row's prediction, and the centre and width of its target's distribution."""
         spread = self._intervals.spread
 
-        def locate(block: Any) -> Array:
-            matrix = None if spread.model is None else self.schema.encode(block)
-            return spread.locate(self._blend(block, matrix)[:, 0], matrix)
+        def locate(rows: Any, matrix: Any) -> Array:
+            if matrix is None and spread.model is not None:
+                matrix = self.schema.encode(rows)
+            return spread.locate(self._blend(rows, matrix)[:, 0], matrix)
 
-        return self._by_block(self.schema.accept(X), width=3, work=locate)
+        return self._in_batches(locate, self.schema.accept(X), width=3)
 
     def transform(self, X: Any) -> Any:
         """The combiner's features: the kept members' outputs, and X too with `passthrough`."""
         X = self.schema.accept(X)
-        features = self._by_block(X, len(self.feature_names), self._features)
+        features = self._in_batches(self._features, X, len(self.feature_names))
         if self.passthrough:
             return beside(features, self.feature_names, as_original(self.schema, X))
         return features
@@ -210,13 +221,14 @@ class Predictor(Displayed):
 
     def blend(self, X: Any) -> Array:
         """The blend's predictions, laid out as a member's are."""
-        return self._by_block(self.schema.accept(X), self._width, self._blend)
+        return self._in_batches(self._blend, self.schema.accept(X), self._width)
 
     def blend_matrix(self, matrix: Any) -> Array:
         """The same from the schema's matrix, for a model that is not `foreign`."""
-        return self._by_block(matrix, self._width, lambda block: self._blend(None, block))
+        with np.errstate(all="ignore"):
+            return self._on_matrix(self._blend, matrix)
 
-    @property
+    @cached_property
     def foreign(self) -> bool:
         """Whether any estimator in it reads the user's rows, for want of an array form."""
         return any(self._foreign) or (self.passthrough and self.combiner.foreign)
@@ -229,44 +241,53 @@ class Predictor(Displayed):
     def with_members(self, X: Any) -> tuple[Array, dict[str, Array]]:
         """The blend's predictions, and each member's."""
 
-        def side_by_side(block: Any) -> Array:
-            outputs, matrix = self._outputs(block)
-            return np.hstack([self._combined(outputs, block, matrix), self._finished(outputs)])
+        def side_by_side(rows: Any, matrix: Any) -> Array:
+            outputs = self._outputs(rows, matrix)
+            return np.hstack([self._combined(outputs, rows, matrix), self._finished(outputs)])
 
         count = len(self.members) + 1
-        joined = self._by_block(self.schema.accept(X), self._width * count, side_by_side)
+        joined = self._in_batches(side_by_side, self.schema.accept(X), self._width * count)
         blend, *others = np.hsplit(joined, count)
         return blend, {m.name: each for m, each in zip(self.members, others, strict=True)}
 
-    def _by_block(self, X: Any, width: int, work: Callable[[Any], Array]) -> Array:
-        rows = count_rows(X)
-        if rows == 0:
+    def _in_batches(self, work: Work, X: Any, width: int) -> Array:
+        """What `work` makes of accepted rows, which is so many numbers for each."""
+        if count_rows(X) == 0:
             return np.empty((0, width))
-        size = self._block_rows
+
+        def on_encoded(rows: Any) -> Array:
+            return self._on_matrix(work, self.schema.encode(rows, order="K"))
+
+        def on_original(rows: Any) -> Array:
+            return work(rows, None if all(self._foreign) else self.schema.encode(rows))
+
         # Infinities and overflow are data here: steps clip them, or `_combined` refuses the result.
         with np.errstate(all="ignore"):
-            if rows <= size:
-                return work(X)
-            starts = range(0, rows, size)
-            return np.concatenate([work(take_rows(X, slice(i, i + size))) for i in starts])
+            if self.foreign:  # The user's estimators may not be safe to call from several threads.
+                return in_batches(on_original, X, self._batch_rows, threaded=False)
+            return in_batches(on_encoded, X, self._batch_rows)
 
-    def _outputs(self, X: Any, matrix: Any = None) -> tuple[list[Array], Any]:
-        if matrix is None and not all(self._foreign):
-            matrix = self.schema.encode(X)
+    def _on_matrix(self, work: Work, matrix: Any) -> Array:
+        if is_sparse(matrix):
+            return in_batches(partial(work, None), matrix, self._batch_rows)
+        # Most steps read some columns of all the rows, so the matrix is stored by column.
+        rows = min(CACHED_ROWS, self._batch_rows)
+        return in_batches(lambda part: work(None, np.asfortranarray(part)), matrix, rows)
+
+    def _outputs(self, X: Any, matrix: Any) -> list[Array]:
         original = as_original(self.schema, X) if any(self._foreign) else None
-        pairs = zip(self.members, self._foreign, strict=True)
-        return [member.step(original if foreign else matrix) for member, foreign in pairs], matrix
+        pairs = zip(self._steps, self._foreign, strict=True)
+        return [step(original if foreign else matrix) for step, foreign in pairs]
 
     def _finished(self, outputs: list[Array]) -> Array:
         pairs = zip(self.members, outputs, strict=True)
         return np.concatenate([member.finish(output) for member, output in pairs], axis=1)
 
-    def _features(self, X: Any) -> Array:
-        return self.features(np.concatenate(self._outputs(X)[0], axis=1))
+    def _features(self, X: Any, matrix: Any) -> Array:
+        return self.features(np.concatenate(self._outputs(X, matrix), axis=1))
 
-    def _blend(self, X: Any, matrix: Any = None) -> Array:
-        outputs, matrix = self._outputs(X, matrix)
-        return self._combined(outputs, X, matrix)
+    def _blend(self, X: Any, matrix: Any) -> Array:
+        return self._combined(self._outputs(X, matrix), X, matrix)
 
     def _combined(self, outputs: list[Array], X: Any, matrix: Any) -> Array:
         if not self.takes_features:
@@ -285,6 +306,10 @@ class Predictor(Displayed):
         return predictions
 
     @cached_property
+    def _steps(self) -> list[Step]:
+        return [with_compiled_networks(member.step) for member in self.members]
+
+    @cached_property
     def _foreign(self) -> list[bool]:
         return [member.step.foreign for member in self.members]
 
@@ -293,9 +318,10 @@ class Predictor(Displayed):
         return len(self.classes) if len(self.classes) > 2 else 1
 
     @cached_property
-    def _block_rows(self) -> int:
-        per_row = max(min(self.schema.matrix_width, 4000), 2 * self._width**2, 256)
-        return max(BLOCK_CELLS // per_row, 64)
+    def _batch_rows(self) -> int:
+        cells = min(max(self.schema.matrix_width, MIN_ROW_CELLS), MAX_ROW_CELLS)
+        cells_of_class_pairs = 2 * self._width**2  # See `Coupling`.
+        return max(BATCH_CELLS // max(cells, cells_of_class_pairs), MIN_BATCH_ROWS)
 
     def _offers(self, name: str, *kinds: str) -> None:
         if self.gives not in kinds:

@@ -33,7 +33,10 @@ def take_rows(X: Any, rows: Any) -> Any:
 
 
 def dense_columns(matrix: Any, columns: Array) -> Array:
-    return matrix[:, columns].toarray() if is_sparse(matrix) else matrix.take(columns, axis=1)
+    """A copy of some columns. A matrix that is stored by column stays so, which is far quicker."""
+    if is_sparse(matrix):
+        return matrix[:, columns].toarray()
+    return matrix.T.take(columns, axis=0).T if matrix.flags.fnc else matrix.take(columns, axis=1)
 
 
 def as_array(X: Any) -> Array:

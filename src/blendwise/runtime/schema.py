@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -145,13 +145,16 @@ class Schema(Mapping[str, Column]):
         rows = zip(*(columns[name] for name in lengths), strict=True)
         return [dict(zip(lengths, row, strict=True)) for row in rows]
 
-    def encode(self, X: Any) -> Any:
-        """The matrix of accepted rows. It is sparse only if the training rows were."""
+    def encode(self, X: Any, order: Literal["C", "K"] = "C") -> Any:
+        """The matrix of accepted rows. It is sparse only if the training rows were.
+
+        It is stored by row, or with the `order` "K" in whichever way saves a copy.
+        """
         if self.container == "sparse":
             from scipy.sparse import csr_matrix
 
             return csr_matrix(X if is_sparse(X) else self._dense(X), dtype=np.float64)
-        return self._dense(X.toarray() if is_sparse(X) else X)
+        return np.asarray(self._dense(X.toarray() if is_sparse(X) else X), order=order)
 
     def _dense(self, X: Any) -> Array:
         if isinstance(X, list) and len(X) == 1 and not self._places:
@@ -163,14 +166,14 @@ class Schema(Mapping[str, Column]):
         if not isinstance(X, list) and self._is_matrix(X):
             values = X.to_numpy() if is_pandas(X) else np.asarray(X)
             if values.dtype.kind in "fiub":
-                return np.ascontiguousarray(values, dtype=np.float64)
+                return values.astype(np.float64, copy=False)
         matrix = np.full((len(self.owners), count_rows(X)), np.nan)
         for position, values in self.values_in(X).items():
             if position in self._places:
                 matrix[self._places[position]] = self.columns[position].describe(values).T
             else:
                 matrix[position] = self.columns[position].numbers(values)
-        return np.ascontiguousarray(matrix.T)
+        return matrix.T
 
     def _is_matrix(self, X: Any) -> bool:
         """Whether accepted rows, if they hold only numbers, are the matrix as they stand."""

@@ -48,6 +48,10 @@ class Shapley:
     def player_count(self) -> int:
         return int(self.players.max()) + 1
 
+    def prepare(self) -> None:
+        """Measure how many samples a row needs. Threads would otherwise each do so."""
+        _ = self.ranks
+
     def values(self, row: Array, output: Array) -> Array:
         """Shape (players, outputs). They add up to `output` less the background's mean output."""
         if self.ranks is None:

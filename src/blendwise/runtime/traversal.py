@@ -51,7 +51,7 @@ def row_layout(trees: Nodes) -> tuple[Array, ...]:
     return nodes, *unsigned, np.concatenate([clear, trees.sets]), np.array(trees.values)
 
 
-def _traverse_by_row(start: int, stop: int, X: Array, out: Array, *layout: Array) -> None:
+def _traverse_by_row(X: Array, out: Array, *layout: Array) -> None:
     """Step many (row, tree) pairs together, without branches, and retire those at a leaf.
 
     The pairs do not depend on each other, so the processor overlaps their memory reads. Retiring
@@ -61,7 +61,7 @@ def _traverse_by_row(start: int, stop: int, X: Array, out: Array, *layout: Array
     nodes, levels, roots, output, slot, starts, sets, values = layout
     u = np.uint64
     stride = 2 * X.shape[1]
-    block = max(1, min(stop - start, max(64, 16384 // stride), 1024))
+    block = max(1, min(len(X), max(64, 16384 // stride), 1024))
     span = max(1, 512 // block)
     x = np.empty(block * stride)
     bit = np.zeros(block * stride if len(starts) else 0, np.uint32)
@@ -70,8 +70,8 @@ def _traverse_by_row(start: int, stop: int, X: Array, out: Array, *layout: Array
     late, late_starts, late_pairs = lanes[3], lanes[4], lanes[5]
     # Few walks end before the depth of a balanced tree of the usual size.
     usual = max(1, int(np.ceil(np.log2(len(nodes) / max(len(roots), 1) / 2 + 1e-9) / 2)))
-    for first in range(start, stop, block):
-        rows = min(block, stop - first)
+    for first in range(0, len(X), block):
+        rows = min(block, len(X) - first)
         for row in range(rows):
             for column in range(X.shape[1]):
                 value, place = X[u(first + row), column], u(row * stride + 2 * column)

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, indices, require, within
-from .batch_traversal import BY_NODE, LANES, batch_layout
+from .batch_traversal import BY_NODE, batch_layout
 from .rows import dense_columns
 from .steps import Step
+from .threads import LANES, in_batches, in_threads
 from .traversal import BY_ROW, Nodes, row_layout, traverse_in_numpy
 
-# Trees of more nodes than this are quicker to traverse by row than by node.
-MOST_MOVES = 400
-# A path is one row through one tree. These are what NumPy takes, and from where threads pay.
+# Trees of more moves than this are quicker to traverse by row than by node.
+MAX_MOVES = 800
+# A path is one row through one tree. NumPy takes so long for a call, and for each path.
 NUMPY_SECONDS, NUMPY_SECONDS_A_PATH = 0.001, 1.5e-7
-MOST_PATHS_IN_NUMPY = 200_000
-PATHS_FOR_THREADS_BY_ROW, PATHS_FOR_THREADS_BY_NODE = 100_000, 1_000_000
+MAX_PATHS_IN_NUMPY = 200_000
+# From so many paths, which take a millisecond or two, threads pay.
+PATHS_FOR_THREADS_BY_ROW, PATHS_FOR_THREADS_BY_NODE = 100_000, 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,24 +33,37 @@ class Trees(Nodes, Step):
         X = dense_columns(X, self.columns)
         if self.single_precision:
             X = X.astype(np.float32).astype(np.float64)
-        out = np.zeros((len(X), len(self.base)))
         paths = len(X) * len(self.roots)
-        in_batch = self._suits_batch(len(X))
-        if not (BY_NODE if in_batch else BY_ROW).pays(NUMPY_SECONDS + NUMPY_SECONDS_A_PATH * paths):
-            size = max(1, MOST_PATHS_IN_NUMPY // len(self.roots))
-            for rows in (slice(start, start + size) for start in range(0, len(X), size)):
-                traverse_in_numpy(X[rows], out[rows], *self._row_layout)
-        elif in_batch:
-            BY_NODE.run(len(X), paths > PATHS_FOR_THREADS_BY_NODE, X, out, *self._batch_layout)
+        if self._suits_batch(len(X)):
+            kernel, traverse, paths_for_threads = BY_NODE, self._by_node, PATHS_FOR_THREADS_BY_NODE
         else:
-            BY_ROW.run(len(X), paths > PATHS_FOR_THREADS_BY_ROW, X, out, *self._row_layout)
-        return out + self.base
+            kernel, traverse, paths_for_threads = BY_ROW, self._by_row, PATHS_FOR_THREADS_BY_ROW
+        if not kernel.pays(NUMPY_SECONDS + NUMPY_SECONDS_A_PATH * paths):
+            sums = in_batches(self._in_numpy, X, max(MAX_PATHS_IN_NUMPY // len(self.roots), 1))
+        else:
+            sums = in_threads(traverse, X) if paths > paths_for_threads else traverse(X)
+        return sums + self.base
+
+    def _by_node(self, X: Array) -> Array:
+        sums = np.zeros((len(self.base), len(X)))
+        BY_NODE(np.ascontiguousarray(X.T), sums, *self._batch_layout)
+        return sums.T
+
+    def _by_row(self, X: Array) -> Array:
+        sums = np.zeros((len(X), len(self.base)))
+        BY_ROW(np.ascontiguousarray(X), sums, *self._row_layout)
+        return sums
+
+    def _in_numpy(self, X: Array) -> Array:
+        sums = np.zeros((len(X), len(self.base)))
+        traverse_in_numpy(X, sums, *self._row_layout)
+        return sums
 
     def _suits_batch(self, rows: int) -> bool:
         """Work by node grows with a tree's nodes, and work by row with its depth."""
         if rows < LANES // 4 or self.values.shape[1] > 1:
             return False
-        affordable = MOST_MOVES * len(self.roots) * min(rows / LANES, 1)
+        affordable = MAX_MOVES * len(self.roots) * min(rows / LANES, 1)
         if len(self.left) // 2 > affordable:
             return False
         return bool(self._batch_layout) and len(self._batch_layout[0]) <= affordable

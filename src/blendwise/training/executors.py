@@ -19,7 +19,7 @@ from threadpoolctl import get_cached_controller
 from ..combine.inspection import nested
 from ..members.adapter import Adapter
 from ..members.base import Data, Learner
-from ..runtime.kernels import thread_budget
+from ..runtime.threads import thread_budget
 from .fingerprint import is_library_code
 from .job import Done, Job, run
 from .process_state import despite_emptied_filters, limit_in_this_thread, native_limit

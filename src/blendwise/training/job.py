@@ -12,7 +12,7 @@ from sklearn import config_context
 from threadpoolctl import get_cached_controller
 
 from ..members.base import Data, Deadline, Fit, Learner, Work
-from ..runtime.kernels import thread_budget
+from ..runtime.threads import thread_budget
 from ..splits.plan import Split
 
 GLOBAL_GENERATOR = threading.Lock()

@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-from threadpoolctl import LibController, OpenBLASController, get_cached_controller
+from threadpoolctl import get_cached_controller
+
+from ..runtime.threads import blas_limit, is_process_wide
 
 EMPTY_FILTERS_COMPLAINT = "`sklearn.utils.parallel.delayed` should be used"
 RETRIES = 3
@@ -38,60 +40,17 @@ class _Shared:
                 self.stack.close()
 
 
-class _ProcessLimit:
-    """The thread count of the BLAS libraries that have one count for the whole process."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.limits: list[int] = []
-        self.originals: dict[str, tuple[LibController, int]] = {}
-
-    @contextmanager
-    def held_to(self, threads: int) -> Iterator[None]:
-        """While several hold it, the lowest of their limits counts."""
-        libraries = filter(_is_process_wide, get_cached_controller().lib_controllers)
-        with self.lock:
-            for library in libraries:
-                self.originals.setdefault(library.filepath, (library, library.num_threads))
-            self.limits.append(threads)
-            self._apply()
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.limits.remove(threads)
-                self._apply()
-
-    def _apply(self) -> None:
-        # threadpoolctl heeds only one thread at a time, and the last holder may be any thread.
-        OpenBLASController.clear_controlling_thread(force=True)
-        for library, original in self.originals.values():
-            library.set_num_threads(min(self.limits, default=original))
-        OpenBLASController.clear_controlling_thread()
-        if not self.limits:
-            self.originals.clear()
-
-
-_process_limit = _ProcessLimit()
-
-
-def _is_process_wide(library: LibController) -> bool:
-    """OpenMP, MKL and any BLAS that is built on OpenMP have a count for each thread."""
-    on_openmp = getattr(library, "threading_layer", None) == "openmp"
-    return library.user_api == "blas" and library.internal_api != "mkl" and not on_openmp
-
-
 def limit_in_this_thread(threads: int) -> AbstractContextManager[Any]:
     """Limit the native libraries that have a count for each thread."""
     pools = get_cached_controller()
-    paths = [each.filepath for each in pools.lib_controllers if not _is_process_wide(each)]
+    paths = [each.filepath for each in pools.lib_controllers if not is_process_wide(each)]
     return pools.select(filepath=paths).limit(limits=threads)
 
 
 @contextmanager
 def native_limit(threads: int) -> Iterator[None]:
     """Limit the threads of all BLAS and OpenMP work that this thread starts."""
-    with _process_limit.held_to(threads), limit_in_this_thread(threads):
+    with blas_limit.held_to(threads), limit_in_this_thread(threads):
         yield
 
 
