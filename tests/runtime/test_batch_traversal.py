@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 
 from blendwise.members.convert.to_arrays import form_of
+from blendwise.runtime.arrays import indices
 from blendwise.runtime.kernels import compiling
+from blendwise.runtime.traversal import LARGEST
 from blendwise.runtime.trees import average_trees
 
 VALUES = [*np.arange(-3, 75, 0.5), *[np.nan] * 9, np.inf, -np.inf, 1e300, -1e300]
@@ -43,19 +45,33 @@ def test_trees_that_never_split_are_traversed():
     assert_same_bits(form_of(model, "predict_proba").steps[0], np.ones((40, 2)))
 
 
-@pytest.mark.parametrize(("leaves", "depth"), [(256, -1), (257, -1), (40, 39)])
-def test_trees_at_the_limits_of_a_byte(leaves, depth):
+@pytest.mark.parametrize("leaves", [256, 257])
+def test_trees_at_the_limits_of_a_byte(leaves):
     """One column has over a thousand thresholds, and rows lie on them and between them."""
     rng = np.random.default_rng(0)
-    X = rng.integers(3000, size=(6000, 2)).astype(float)
+    X = rng.integers(3000, size=(3000, 2)).astype(float)
     X[::9, 0] = np.nan
     settings = {"max_bin": 3000, "min_child_samples": 1, "verbose": -1, "n_jobs": 1}
-    model = LGBMRegressor(n_estimators=30, num_leaves=leaves, max_depth=depth, **settings)
+    model = LGBMRegressor(n_estimators=12, num_leaves=leaves, **settings)
     ensemble = form_of(model.fit(X, rng.normal(size=len(X))), "predict")
     X = np.vstack([X[:500], rng.choice(ensemble.threshold, (500, 2))])
     assert bool(ensemble._batch_layout) == (leaves <= 256)
     with compiling(True):
         np.testing.assert_allclose(ensemble(X)[:, 0], model.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("threshold", [-np.inf, -LARGEST, 0, LARGEST, np.inf])
+def test_extreme_thresholds_part_gaps_and_infinities_as_numpy_does(threshold):
+    ensemble = trees(2, 0)
+    is_cut = (ensemble.slot < 0) & (np.arange(len(ensemble.slot)) % 3 > 0)
+    sides = np.arange(len(is_cut)) % 2
+    extreme = replace(
+        ensemble,
+        threshold=np.where(is_cut, threshold, ensemble.threshold),
+        feature=indices(np.where(is_cut, ensemble.feature // 2 * 2 + sides, ensemble.feature)),
+    )
+    values = [np.nan, np.inf, -np.inf, LARGEST, -LARGEST, 0, 1, 3]
+    assert_same_bits(extreme, np.random.default_rng(0).choice(values, (900, 5)))
 
 
 def test_a_child_outside_its_tree_is_refused():

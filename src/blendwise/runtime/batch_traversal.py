@@ -5,9 +5,9 @@ and its place in a tree are held in single bytes, so one vector instruction serv
 
 A *place* names a leaf, and also each node from which only left turns lead to that leaf. So a row
 that turns left keeps its place. A *plane* holds a byte for each row. For a number, that is how
-many of a run of 255 thresholds it exceeds. For a category, it has a bit for each of 8 levels.
-A *move* takes the rows at one place to another, if their byte in a plane, less the bits outside
-a mask, is above a rank.
+many of a run of 127 thresholds it exceeds, or else a bit for a gap. For a category, it has a bit
+for each of 8 levels. A *move* takes the rows at one place to another, if their byte in a plane,
+less the bits outside a mask, is above a rank. A *source* is a column, read as one of those kinds.
 """
 
 import numpy as np
@@ -19,13 +19,12 @@ from .traversal import LARGEST, Nodes
 
 # So many rows go through all the trees together, which keeps their planes in the cache.
 ROWS = 8 * LANES
-MAX_BYTE, BITS = 255, 8
+BITS, MAX_LEAVES = 8, 256
+MAX_RANK, GAP_BIT = 127, 128
 # The kernel makes this many moves for each time that it loads and stores the rows' places.
 MOVES_A_PASS = 4
 # It adds up the leaves of this many trees for each time that it loads and stores the rows' sums.
 TREES_A_PASS = 4
-# The ways in which a column is read. The first two are those of `Nodes.feature`.
-GAPS_LEFT, GAPS_RIGHT, CATEGORY = READINGS = range(3)
 
 
 def batch_layout(trees: Nodes) -> tuple[Array, ...]:
@@ -36,7 +35,7 @@ def batch_layout(trees: Nodes) -> tuple[Array, ...]:
     leaf_counts = np.bincount(tree_of[is_leaf])
     reached = np.concatenate([trees.roots, trees.left[splits], trees.left[splits] + 1])
     is_reached_once = np.bincount(reached, minlength=len(is_leaf)) == 1
-    if leaf_counts.max() > MAX_BYTE + 1 or not is_reached_once.all():
+    if leaf_counts.max() > MAX_LEAVES or not is_reached_once.all():
         return ()
     places = _places(trees, splits, tree_of[splits])
     leaf_starts = leaf_counts.cumsum() - leaf_counts
@@ -44,14 +43,16 @@ def batch_layout(trees: Nodes) -> tuple[Array, ...]:
     leaves[(leaf_starts[tree_of] + places)[is_leaf]] = trees.values[trees.slot[is_leaf], 0]
 
     node, byte = _bytes_to_test(trees, splits)
-    by_set, feature = trees.slot[node] >= 0, trees.feature[node].astype(np.int64)
-    codes = feature // 2 * len(READINGS) + np.where(by_set, CATEGORY, feature % 2)
-    sources, source = np.unique(codes, return_inverse=True)
-    cuts, cut_starts, cut = _distinct(np.where(by_set, 0, trees.threshold[node]), source)
-    run, rank = np.divmod(cut - cut_starts[source], MAX_BYTE)
-    offset = np.where(by_set, BITS * byte, MAX_BYTE * run)
-    offsets, plane_starts, plane = _distinct(offset, source)
-    mask = np.full(len(node), MAX_BYTE)
+    by_set, threshold = trees.slot[node] >= 0, trees.threshold[node]
+    column, gaps_go_right = np.divmod(trees.feature[node].astype(np.int64), 2)
+    sources, source = np.unique(2 * column + by_set, return_inverse=True)
+    cuts, cut_starts, cut = _distinct(np.where(by_set, 0, threshold), source)
+    run, rank = np.divmod(cut - cut_starts[source], MAX_RANK)
+    offsets, plane_starts, plane = _distinct(np.where(by_set, BITS * byte, MAX_RANK * run), source)
+    # To such a node, a gap is infinity, and infinity is the largest finite number.
+    parts_gaps = (gaps_go_right == 1) & ~by_set
+    rank[parts_gaps & (threshold == LARGEST)] = MAX_RANK
+    mask = np.where(parts_gaps & (threshold < np.inf), MAX_RANK | GAP_BIT, MAX_RANK)
     mask[by_set] = trees.sets[(trees.slot[node] + byte)[by_set]]
     here, there = places[node], places[trees.left[node] + 1]
     moves = here | there << 8 | mask << 16 | rank << 24 | plane << 32
@@ -64,8 +65,8 @@ def batch_layout(trees: Nodes) -> tuple[Array, ...]:
         own = by_tree[trees.output == output]
         passes += [own, np.tile([0, 0, len(leaves) - 1, output], (-len(own) % TREES_A_PASS, 1))]
 
-    columns, readings = np.divmod(sources, len(READINGS))
-    by_source = (columns, readings, trees.levels[columns], cut_starts, plane_starts)
+    columns, is_category = np.divmod(sources, 2)
+    by_source = (columns, is_category, trees.levels[columns], cut_starts, plane_starts)
     whole = (np.vstack(passes), offsets, *by_source)
     return moves.astype(np.uint64), leaves, cuts, *(each.astype(np.uint32) for each in whole)
 
@@ -116,7 +117,7 @@ def _counted_up(counts: Array) -> Array:
 def _traverse_by_node(X: Array, sums: Array, *layout: Array) -> None:
     """`X` and `sums` are transposed. Indices are unsigned, since Numba tests others for sign."""
     moves, leaves, cuts, trees, offsets = layout[:5]
-    columns, readings, levels, cut_starts, plane_starts = layout[5:]
+    columns, is_category, levels, cut_starts, plane_starts = layout[5:]
     u = np.uint64
     planes = aligned_zeros(len(offsets) * ROWS, np.uint8).reshape(len(offsets), ROWS)
     places = aligned_zeros(TREES_A_PASS * ROWS, np.uint8).reshape(TREES_A_PASS, ROWS)
@@ -124,13 +125,13 @@ def _traverse_by_node(X: Array, sums: Array, *layout: Array) -> None:
     for first in range(0, X.shape[1], ROWS):
         rows = min(ROWS, X.shape[1] - first)
         for source in range(len(columns)):
-            values, reading = X[columns[source], first : first + rows], readings[source]
-            if reading == CATEGORY:
-                _code_levels(values, levels[source], codes)
+            values = X[columns[source], first : first + rows]
+            own = slice(plane_starts[source], plane_starts[source + 1])
+            if is_category[source]:
+                _fill_with_levels(planes[own], offsets[own], values, levels[source], codes)
             else:
-                _rank(values, cuts[cut_starts[source] : cut_starts[source + 1]], reading, codes)
-            for plane in range(plane_starts[source], plane_starts[source + 1]):
-                _fill_plane(codes, rows, offsets[plane], reading, planes[plane])
+                thresholds = cuts[cut_starts[source] : cut_starts[source + 1]]
+                _fill_with_ranks(planes[own], offsets[own], values, thresholds, codes)
         lanes = (rows + LANES - 1) // LANES * LANES
         for tree in range(0, len(trees), TREES_A_PASS):
             for k in range(TREES_A_PASS):
@@ -144,35 +145,38 @@ def _traverse_by_node(X: Array, sums: Array, *layout: Array) -> None:
                 sums[output, u(first + row)] = total
 
 
-def _code_levels(values: Array, levels: int, codes: Array) -> None:
-    """Each value's bit in a set: 0 for a gap, then one for each level, then one for any other."""
+def _fill_with_levels(
+    planes: Array, offsets: Array, values: Array, levels: int, bits: Array
+) -> None:
+    """A value's bit in a set is 0 for a gap, then one for each level, then one for any other."""
     for row in range(len(values)):
         x = values[row]
-        codes[row] = 0 if x != x else int(min(x, levels)) + 1 if x > -1 else levels + 1
+        bits[row] = 0 if x != x else int(min(x, levels)) + 1 if x > -1 else levels + 1
+    for plane in range(len(offsets)):
+        offset = offsets[plane]
+        for row in range(len(values)):
+            bit = bits[row] - offset
+            planes[plane, row] = 1 << bit if 0 <= bit < BITS else 0
 
 
-def _rank(values: Array, cuts: Array, reading: int, ranks: Array) -> None:
-    """How many of the sorted `cuts` each value exceeds, by a binary search without branches."""
-    u = np.uint64
+def _fill_with_ranks(
+    planes: Array, offsets: Array, values: Array, cuts: Array, ranks: Array
+) -> None:
+    """A binary search in which all rows halve their ranges together, and so need no branch."""
+    u, size = np.uint64, len(cuts)
+    ranks[: len(values)] = 0
+    while size > 1:
+        half = size >> 1
+        for row in range(len(values)):
+            ranks[row] += half * (values[row] > cuts[u(ranks[row] + half)])
+        size -= half
     for row in range(len(values)):
-        x = values[row]
-        if reading == GAPS_RIGHT:
-            x = min(x, LARGEST) if x == x else np.inf
-        low, size = u(0), u(len(cuts))
-        while size > 1:
-            half = size >> u(1)
-            low += half * u(x > cuts[low + half])
-            size -= half
-        ranks[row] = low + u(x > cuts[low])
-
-
-def _fill_plane(codes: Array, rows: int, offset: int, reading: int, plane: Array) -> None:
-    for row in range(rows):
-        value = codes[row] - offset
-        if reading == CATEGORY:
-            plane[row] = 1 << value if 0 <= value < BITS else 0
-        else:
-            plane[row] = min(max(value, 0), MAX_BYTE)
+        ranks[row] += values[row] > cuts[u(ranks[row])]
+    for plane in range(len(offsets)):
+        offset = offsets[plane]
+        for row in range(len(values)):
+            rank = min(max(ranks[row] - offset, 0), MAX_RANK)
+            planes[plane, row] = rank if values[row] == values[row] else GAP_BIT
 
 
 def _make_moves(
@@ -194,4 +198,6 @@ def _make_moves(
             places[tree, row] = place
 
 
-BY_NODE = Kernel(_traverse_by_node, (aligned_zeros, _code_levels, _rank, _fill_plane, _make_moves))
+BY_NODE = Kernel(
+    _traverse_by_node, (aligned_zeros, _fill_with_levels, _fill_with_ranks, _make_moves)
+)

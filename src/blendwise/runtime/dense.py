@@ -21,18 +21,26 @@ def _batch_rows(cells_a_row: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Network(Step):
-    """The mean output of several perceptrons of one shape, stacked along the first axis."""
+    """The mean output of several perceptrons of one shape, stacked along the first axis.
+
+    If they are `gated`, the first layer has twice as many outputs as the second has inputs. The
+    first half goes through the activation, and is multiplied by the second half (Shazeer, 2020).
+    """
 
     weights: tuple[Cube, ...]
     biases: tuple[Cube, ...]
     activation: str
+    gated: bool = False
 
     def __call__(self, X: Array) -> Array:
         return in_batches(self._forward, X, _batch_rows(2 * self.biases[0].size))
 
     def _forward(self, X: Array) -> Array:
         for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if layer:
+            if layer == 1 and self.gated:
+                half = X.shape[-1] // 2
+                X = FUNCTIONS[self.activation](X[..., :half]) * X[..., half:]
+            elif layer:
                 relu = self.activation == "relu"
                 X = np.maximum(X, 0, out=X) if relu else FUNCTIONS[self.activation](X)
             X = X @ weights
@@ -42,11 +50,14 @@ class Network(Step):
     def width(self, inputs: int) -> int:
         require(self.activation in ("identity", "relu", "sigmoid", "tanh"), "unknown activation")
         require(self.weights and len(self.weights[0]), "a network is empty")
-        for weights, biases in zip(self.weights, self.biases, strict=True):
+        if self.gated:
+            require(len(self.weights) > 1, "a gated network needs a hidden layer")
+            require(self.weights[0].shape[2] % 2 == 0, "each gated unit needs its gate")
+        for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             outputs, copies = weights.shape[2], len(self.weights[0])
             require(weights.shape == (copies, inputs, outputs), "a layer has the wrong size")
             require(biases.shape == (copies, 1, outputs), "a bias has the wrong size")
-            inputs = outputs
+            inputs = outputs // 2 if layer == 0 and self.gated else outputs
         return inputs
 
 
