@@ -28,7 +28,7 @@ def test_effects_are_the_true_ones_strongest_first(model):
     assert (size.is_curve, city.is_curve, day.is_curve) == (True, False, True)
     slope = np.polyfit(size.values[:-1], size.means[:-1, 0], deg=1)[0]
     assert slope == pytest.approx(3, abs=0.2)
-    assert size.at_gap > size.means[:-1].max()
+    assert size.when_missing > size.means[:-1].max()
     bars = dict(city.bars())
     assert set(bars) == {"Oslo", "Lima", "Pune"}
     assert bars["Lima"] - bars["Oslo"] == pytest.approx(8, abs=0.5)

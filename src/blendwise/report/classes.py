@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.blend import Decision
-from .plot import Axis, Plot
+from .plot import HEADROOM, Axis, Plot
 
 # Lift among fewer rows than this is mostly luck.
 LEAST_ROWS_FOR_LIFT = 20
 NORMAL_QUANTILE = 1.96  # For 95%.
+# The axes reach this far beyond the highest point, to leave room for its interval.
+CALIBRATION_HEADROOM = 1.25
 TOP_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
@@ -23,7 +25,10 @@ def ratio(part: float, whole: float) -> float:
 
 @dataclass(frozen=True)
 class Confusion:
-    """`mistakes` are (actual, predicted, rows), commonest first."""
+    """A confusion matrix: each class's `rows`, how many were `right`, and the `mistakes`.
+
+    Those are (actual, predicted, rows), commonest first. Unless `complete`, only some are kept.
+    """
 
     rows: list[float]
     right: list[float]
@@ -50,19 +55,21 @@ class Confusion:
         return matrix.tolist()
 
 
-class Cut(NamedTuple):
+class OperatingPoint(NamedTuple):
     """The rows that are flagged from some point in the ranking upward."""
 
     rows: float
     share: float
     precision: float
     recall: float
-    false_alarms: float
+    false_positive_rate: float
     lift: float
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """The tables and plots of how well the probabilities rank the positive class of two."""
+
     stored: Mapping[str, Any]
     confusion: Confusion
     decision: Decision
@@ -79,64 +86,66 @@ class Ranking:
     def base_rate(self) -> float:
         return self.positives / self.rows
 
-    def _cut(self, positives: float, negatives: float) -> Cut:
+    def _point(self, positives: float, negatives: float) -> OperatingPoint:
         rows = positives + negatives
         precision = ratio(positives, rows)
         recall = ratio(positives, self.positives)
-        false_alarms = ratio(negatives, self.rows - self.positives)
+        false_positive_rate = ratio(negatives, self.rows - self.positives)
         lift = ratio(precision, self.base_rate)
-        return Cut(rows, rows / self.rows, precision, recall, false_alarms, lift)
+        return OperatingPoint(rows, rows / self.rows, precision, recall, false_positive_rate, lift)
 
-    def _cuts(self, stored: Mapping[str, Any]) -> list[Cut]:
-        return list(map(self._cut, stored["positives"], stored["negatives"], strict=True))
+    def _points(self, stored: Mapping[str, Any]) -> list[OperatingPoint]:
+        return list(map(self._point, stored["positives"], stored["negatives"], strict=True))
 
     @cached_property
-    def in_use(self) -> Cut:
+    def in_use(self) -> OperatingPoint:
+        """The rows that the model's own threshold flags."""
         matrix, positive = self.confusion.matrix, self.decision.positive
-        return self._cut(matrix[positive][positive], matrix[1 - positive][positive])
+        return self._point(matrix[positive][positive], matrix[1 - positive][positive])
 
     @property
     def threshold(self) -> float:
         return self.decision.cut
 
-    def thresholds(self) -> list[tuple[float, Cut]]:
+    def thresholds(self) -> list[tuple[float, OperatingPoint]]:
         stored = self.stored["thresholds"]
-        cuts = dict(zip(stored["chances"], self._cuts(stored), strict=True))
-        return sorted((cuts | {self.threshold: self.in_use}).items(), reverse=True)
+        points = dict(zip(stored["chances"], self._points(stored), strict=True))
+        return sorted((points | {self.threshold: self.in_use}).items(), reverse=True)
 
-    def _top(self, share: float) -> Cut:
-        """Rows with equal chances are taken in no special order, so the curve is interpolated."""
+    def _top(self, share: float) -> OperatingPoint:
+        """The likeliest `share` of the rows, interpolated among rows of equal probability."""
         curve, rows = self.stored["curve"], share * self.rows
         flagged = np.add(curve["positives"], curve["negatives"])
         found = float(np.interp(rows, [0, *flagged], [0, *curve["positives"]]))
-        return self._cut(found, rows - found)
+        return self._point(found, rows - found)
 
-    def tops(self) -> list[Cut]:
+    def tops(self) -> list[OperatingPoint]:
         return [self._top(s) for s in TOP_SHARES if s * self.rows >= LEAST_ROWS_FOR_LIFT]
 
     def roc(self) -> Plot:
         plot = Plot(_shares("Other rows flagged by mistake"), _shares("Positive rows found"))
         plot.diagonal()
-        cuts = [self._cut(0, 0), *self._cuts(self.stored["curve"])]
-        plot.line([(cut.false_alarms, cut.recall) for cut in cuts], "curve")
-        plot.dot((self.in_use.false_alarms, self.in_use.recall), "dot chosen")
+        points = [self._point(0, 0), *self._points(self.stored["curve"])]
+        plot.line([(point.false_positive_rate, point.recall) for point in points], "curve")
+        plot.dot((self.in_use.false_positive_rate, self.in_use.recall), "dot chosen")
         return plot
 
     def lift(self) -> Plot:
-        first = min(math.ceil(100 * LEAST_ROWS_FOR_LIFT / self.rows), 50)
-        cuts = [self._top(hundredths / 100) for hundredths in range(first, 101)]
-        highest = max(1, *(cut.lift for cut in cuts))
-        lifts = Axis(0, 1.1 * highest, "Lift (times better than random)")
+        # Even a tiny table gets the second half of the curve.
+        first_percent = min(math.ceil(100 * LEAST_ROWS_FOR_LIFT / self.rows), 50)
+        points = [self._top(percent / 100) for percent in range(first_percent, 101)]
+        highest = max(1, *(point.lift for point in points))
+        lifts = Axis(0, HEADROOM * highest, "Lift (times better than random)")
         plot = Plot(_shares("Rows taken, likeliest first"), lifts)
         plot.level(1)
-        plot.line([(cut.share, cut.lift) for cut in cuts], "curve")
+        plot.line([(point.share, point.lift) for point in points], "curve")
         return plot
 
     def calibration(self) -> Plot:
         stored = self.stored["calibration"]
         points = list(zip(stored["predicted"], stored["actual"], strict=True))
         ranges = list(map(wilson_interval, stored["actual"], stored["effective_rows"], strict=True))
-        top = min(1.25 * max(map(max, points)), 1) or 1
+        top = min(CALIBRATION_HEADROOM * max(map(max, points)), 1) or 1
         plot = Plot(_shares("Predicted chance", top), _shares("Share that was positive", top))
         plot.diagonal()
         for (predicted, actual), (low, high) in zip(points, ranges, strict=True):

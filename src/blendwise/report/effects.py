@@ -1,6 +1,5 @@
 """How a prediction follows each important column: partial dependence over the background."""
 
-import datetime
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +11,14 @@ from ..runtime.arrays import Array
 from ..runtime.columns import Column, spelling
 from ..runtime.explanation import value_in_words
 from ..runtime.predictor import Predictor, probabilities
-from .plot import Axis, Plot
+from ..runtime.splitting import as_date
+from .plot import HEADROOM, Axis, Plot
 
 MAX_EFFECTS = 6
 MAX_BARS = 12
 MAX_CURVES = 3
 # Without importance to go by, up to so many columns are all tried.
 MAX_TRIED_COLUMNS = 100
-EPOCH = datetime.date(1970, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,7 @@ class Effect:
 
     @property
     def swing(self) -> float:
+        """How far the mean prediction moves over the column's values."""
         return float(np.ptp(self.means, axis=0).max())
 
     @property
@@ -47,7 +47,7 @@ class Effect:
         return [i for i, value in enumerate(self.values) if value is not None]
 
     @property
-    def at_gap(self) -> Array | None:
+    def when_missing(self) -> Array | None:
         return self.means[self.values.index(None)] if None in self.values else None
 
     def bars(self) -> list[tuple[str, Array]]:
@@ -66,19 +66,20 @@ class DateAxis(Axis):
     """An axis of days since 1970."""
 
     def ticks(self, most: int = 6) -> list[tuple[float, str]]:
+        # Dates are long, so there are three: the middles of the axis's thirds.
         days = np.unique(np.rint(np.linspace(self.low, self.high, 7)[1::2])).tolist()
-        return [(day, str(EPOCH + datetime.timedelta(day))) for day in days]
+        return [(day, as_date(day)) for day in days]
 
 
 def effects(predictor: Predictor) -> list[Effect]:
-    """Those of the most important columns. A text has none, and nor has a model of format 1."""
+    """The effects of the most important columns. A text, or a model of format 1, has none."""
     schema, metadata = predictor.schema, predictor.metadata
     if not metadata.background:
         return []
     ranked = list(metadata.importance.values if metadata.importance else schema)
     names = [name for name in ranked if name in schema and schema[name].kind != "text"]
     if metadata.importance:
-        names = names[: 2 * MAX_EFFECTS]
+        names = names[: 2 * MAX_EFFECTS]  # Some may turn out to have no effect.
     if len(names) > MAX_TRIED_COLUMNS:
         return []
     found = [_effect(predictor, name) for name in names]
@@ -99,11 +100,11 @@ def _for_few_classes(found: list[Effect], predictor: Predictor) -> list[Effect]:
     return [replace(effect, means=effect.means[:, codes], labels=shown) for effect in found]
 
 
-def shared_axis(shown: list[Effect], is_chance: bool) -> Axis:
+def shared_axis(shown: list[Effect], is_probability: bool) -> Axis:
     """One scale for all the effects, so that a weak one looks weak."""
     means = np.concatenate([effect.means.ravel() for effect in shown]).tolist()
-    if is_chance:
-        return Axis(0, min(1.05 * max(means), 1), "Average chance", percent=True)
+    if is_probability:
+        return Axis(0, min(HEADROOM * max(means), 1), "Average chance", percent=True)
     return Axis.around(means, "Average prediction")
 
 
@@ -115,22 +116,21 @@ def _effect(predictor: Predictor, name: str) -> Effect:
     rows[:, position] = np.repeat(np.array(values, dtype=object), len(background))
     predictions = predictor.blend(rows)
     predictions = probabilities(predictions) if predictor.classes else predictions
-    return Effect(
-        column, values, predictions.reshape(len(values), len(background), -1).mean(axis=1)
-    )
+    means = predictions.reshape(len(values), len(background), -1).mean(axis=1)
+    return Effect(column, values, means)
 
 
 def _tried_values(column: Column, typical: list[Any], has_rare_levels: bool) -> list[Any]:
     """The background's values, and a category's other levels if they are few and safe to show."""
-    gap = [None] if None in typical else []
+    missing = [None] if None in typical else []
     counts = Counter(value for value in typical if value is not None)
     if column.kind != "category":
-        return [*sorted(counts), *gap]
+        return [*sorted(counts), *missing]
     levels = [level for level, _ in counts.most_common(MAX_BARS)]
     if len(column.levels) <= MAX_BARS and not has_rare_levels:
         codes = column.numbers(levels).tolist()
         levels += [level for code, level in enumerate(column.levels) if code not in codes]
-    return [*levels, *gap]
+    return [*levels, *missing]
 
 
 def _label(value: Any) -> str:

@@ -15,14 +15,14 @@ MAX_STEPS = 12
 
 @dataclass(frozen=True)
 class Waterfall:
-    """From `base`, each of `steps` is a text, a share and the total so far."""
+    """One row's explanation. From `base`, each of `steps` is a text, a share and the total."""
 
     base: float
     steps: list[tuple[str, float, float]]
 
     @classmethod
     def of(cls, explanation: Explanation) -> Waterfall:
-        """For an explanation of one row."""
+        """The strongest columns of a one-row explanation, and the rest as one step."""
         [base], [shares] = explanation.toward_outcome()
         columns = strongest(shares)
         named = columns if len(columns) <= MAX_STEPS else columns[: MAX_STEPS - 1]

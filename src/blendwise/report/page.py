@@ -13,10 +13,9 @@ from ..runtime.predictor import Predictor
 from ..runtime.records import BLEND, Entry, Evaluation, Leaderboard
 from ..runtime.steps import sigmoid
 from ..runtime.wording import counted
-from . import regression, wording
+from . import errors, wording
 from .classes import Confusion, Ranking, ratio
 from .effects import Effect, effects, shared_axis
-from .over_time import against_time
 from .plot import Axis
 
 # A member that trails the blend by this many times the leaders' spread is off the scale.
@@ -48,9 +47,9 @@ def _templates() -> Environment:
     formats = (wording.meaning, wording.number, wording.percent, wording.count, counted)
     environment.filters.update({each.__name__: each for each in formats})
     environment.tests["known"] = wording.known
-    functions = (against_time, ratio, score_axis, shared_axis, sigmoid, subgroup_axis)
+    functions = (ratio, score_axis, shared_axis, sigmoid, subgroup_axis)
     environment.globals.update({each.__name__: each for each in functions})
-    environment.globals.update(Axis=Axis, BLEND=BLEND, regression=regression)
+    environment.globals.update(Axis=Axis, BLEND=BLEND, error_plots=errors)
     return environment
 
 
@@ -82,6 +81,7 @@ def model_context(predictor: Predictor) -> dict[str, Any]:
 
 
 def _effects(predictor: Predictor) -> list[Effect]:
+    """The effects, or none if the user's own member cannot predict the made-up rows."""
     try:
         return effects(predictor)
     except ValueError as error:
@@ -90,7 +90,7 @@ def _effects(predictor: Predictor) -> list[Effect]:
 
 
 def score_axis(board: Leaderboard) -> Axis:
-    """One very bad member must not squeeze the contest at the top into a dot."""
+    """The leaderboard's axis. It leaves out a very bad member, which would squeeze the others."""
     blend = board[BLEND]
     leaders = _around([blend, *board.entries[:2]])
     reach = FAR_BEHIND * (leaders.high - leaders.low)

@@ -8,8 +8,18 @@ from typing import Any, NamedTuple
 
 # As wide as a phone, so that the text in it is never scaled down by much.
 WIDTH, HEIGHT = 360, 290
+# The edges of the plotting area. The left one follows the length of the labels beside it.
 TOP, RIGHT, BOTTOM = 10, 342, 246
-LETTER_WIDTH = 7
+TITLE_WIDTH, LETTER_WIDTH = 26, 7
+# Longer labels get fewer ticks, so that they do not touch.
+SHORT_LABEL = 6
+# An axis reaches this far beyond its values.
+MARGIN = 0.05
+HEADROOM = 1 + MARGIN
+# A range is too narrow to divide within this share of its values, or near the smallest float.
+RELATIVE_PRECISION, TINY = 1e-12, 1e-280
+# Labels between these sizes need no exponent, and from the third they may have a suffix.
+SMALLEST_LABEL, LARGEST_LABEL, LEAST_SUFFIXED = 1e-5, 1e15, 10_000
 SUFFIXES = ((12, "T"), (9, "B"), (6, "M"), (3, "k"))
 
 type Point = tuple[float, float]
@@ -17,9 +27,9 @@ type Point = tuple[float, float]
 
 def widened(low: float, high: float) -> tuple[float, float]:
     """The same range, unless it is too narrow to divide."""
-    if high - low > max(1e-12 * abs(low), 1e-290):
+    if high - low > max(RELATIVE_PRECISION * abs(low), TINY):
         return low, high
-    room = abs(low) / 10 if abs(low) > 1e-280 else 1
+    room = abs(low) / 10 if abs(low) > TINY else 1
     return low - room, high + room
 
 
@@ -28,6 +38,7 @@ def round_steps(low: float, high: float, most: int) -> list[float]:
     low, high = widened(low, high)
     rough = high / most - low / most
     power = math.floor(math.log10(rough))
+    # 0.999 forgives a step that rounding has made a little too short.
     digit = next(each for each in (1, 2, 5, 10) if each * 10.0**power >= 0.999 * rough)
     step = digit * 10.0**power
     multiples = range(math.floor(low / step), math.ceil(high / step) + 1)
@@ -36,6 +47,8 @@ def round_steps(low: float, high: float, most: int) -> list[float]:
 
 @dataclass(frozen=True)
 class Axis:
+    """A linear scale. With `percent`, its values are shares and its labels percentages."""
+
     low: float
     high: float
     title: str = ""
@@ -46,7 +59,8 @@ class Axis:
         """An axis with a little room on both sides of the finite values."""
         finite = [value for value in values if math.isfinite(value)] or [0]
         low, high = widened(min(finite), max(finite))
-        return cls(low - (high - low) / 20, high + (high - low) / 20, title)
+        margin = MARGIN * (high - low)
+        return cls(low - margin, high + margin, title)
 
     def at(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 1. Values beyond it stop at its ends."""
@@ -64,15 +78,21 @@ class Axis:
 
 
 def _label(value: float, step: float, largest: float) -> str:
-    if not value or not 1e-5 < largest < 1e15:
+    """A tick's label, such as 2.5M, on an axis with this `step` and `largest` size."""
+    if not value or not SMALLEST_LABEL < largest < LARGEST_LABEL:
         return f"{value:.6g}"
-    fitting = (pair for pair in SUFFIXES if largest >= 10 ** pair[0] and step >= 10 ** pair[0] / 10)
-    power, suffix = next(fitting, (0, "")) if largest >= 10_000 else (0, "")
+    # A suffix fits if the step then needs at most one decimal.
+    fitting = (
+        (power, suffix) for power, suffix in SUFFIXES if min(largest, 10 * step) >= 10**power
+    )
+    power, suffix = next(fitting, (0, "")) if largest >= LEAST_SUFFIXED else (0, "")
     decimals = max(0, power - math.floor(math.log10(step) + 0.01))
     return f"{value / 10**power:,.{decimals}f}{suffix}"
 
 
 class Element(NamedTuple):
+    """One SVG element."""
+
     tag: str
     attributes: dict[str, Any]
     text: str = ""
@@ -80,7 +100,7 @@ class Element(NamedTuple):
 
 @dataclass
 class Plot:
-    """Marks are given in the axes' units, and a `style` is a class in the style sheet."""
+    """Two axes, and marks in their units. A `style` is a class in the style sheet."""
 
     x: Axis
     y: Axis
@@ -112,7 +132,7 @@ class Plot:
 
     @cached_property
     def _left(self) -> int:
-        return 26 + LETTER_WIDTH * _longest(self.y.ticks())
+        return TITLE_WIDTH + LETTER_WIDTH * _longest(self.y.ticks())
 
     def _place(self, point: Point) -> Point:
         x = self._left + self.x.at(point[0]) * (RIGHT - self._left)
@@ -120,7 +140,7 @@ class Plot:
 
     def _x_axis(self) -> Iterable[Element]:
         ticks = self.x.ticks()
-        for value, label in ticks if _longest(ticks) <= 6 else self.x.ticks(3):
+        for value, label in ticks if _longest(ticks) <= SHORT_LABEL else self.x.ticks(most=3):
             x, _ = self._place((value, self.y.low))
             yield Element("path", {"class": "grid", "d": f"M{x} {TOP}V{BOTTOM}"})
             yield Element("text", {"x": x, "y": BOTTOM + 16}, label)

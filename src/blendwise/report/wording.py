@@ -54,7 +54,7 @@ def number(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never 0% or 100% for a share that only rounds to it."""
+    """A share as a percentage, with enough decimals that it is never rounded to 0% or 100%."""
     if share is None or not known(share):
         return ABSENT
     gap = round(100 * min(abs(share), abs(1 - share)), 7)
@@ -63,5 +63,5 @@ def percent(share: float | None) -> str:
 
 
 def count(rows: float) -> str:
-    """Weighted rows may come to less than one."""
+    """A weighted number of rows, which may come to less than one."""
     return "<1" if 0 < rows <= 0.5 else f"{rows:,.0f}"

@@ -9,8 +9,7 @@ from ..combine.crossfit import Combined
 from ..members.base import Data, Fit
 from ..members.convert.to_arrays import compiled
 from ..members.convert.transformers import Table
-from ..report.over_time import over_time
-from ..report.summary import summarise
+from ..report.summary import over_time, summarise
 from ..runtime.arrays import floats
 from ..runtime.metadata import Metadata
 from ..runtime.predictor import Predictor
