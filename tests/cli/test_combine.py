@@ -146,3 +146,10 @@ def test_the_probability_of_the_other_class_is_flagged(run, customers):
     np.save("b.npy", 0.3 * ~churned + noise[1])
     [flag] = run("combine a.npy b.npy --truth train.csv --target churned --json").json["flags"]
     assert flag == '"b" does worse than chance as the probability of "yes". Is it that of "no"?'
+
+
+def test_the_truths_other_columns_may_hold_anything(run, members, customers):
+    expected = run(f"{COMBINE} --json").json["leaderboard"]
+    messy = pl.Series([*map(str, range(119)), "see above"])
+    customers[:120].with_columns(age=messy, joined=pl.lit("01/02/2024")).write_csv("train.csv")
+    assert run(f"{COMBINE} --json").json["leaderboard"] == expected

@@ -82,4 +82,4 @@ def test_directions_hold_even_against_the_table(fit, refusal):
     rows = [{"age": age, "city": "Oslo", "joined": "2021-01-01", "spend": 90} for age in range(99)]
     assert np.diff(load("model.blend").predict_proba(rows)[:, 1]).max() <= 0
     command = "fit train.csv --target churned --out model.blend"
-    assert "both" in refusal(f"{command} --increasing age --decreasing age")
+    assert "both" in refusal(f"{command} --increasing spend,AGE --decreasing age")

@@ -97,3 +97,19 @@ def test_a_loaded_model_uses_the_files_decimal_mark_and_missing_values(run):
     read = schema.encode([{"x": cell} for cell in cells])[:, 0]
     np.testing.assert_equal(read, [1234, 1.234, 1.5, np.nan, np.nan, np.nan])
     assert np.isnan(schema.encode(pd.DataFrame({"x": [-999.0]}))).all()
+
+
+def test_a_declared_date_may_be_a_spreadsheets_day_number(run, fit):
+    days, y = np.arange(ROWS) * 3, np.sin(np.arange(ROWS) / 9)
+    numbered = pl.DataFrame({"day": 45292 + days, "y": y})  # From 1 January 2024.
+    dated = numbered.with_columns(day=np.datetime64("2024-01-01") + days)
+    numbered.write_csv("numbered.csv")
+    expected = BlendRegressor(["linear"], cv=2).fit(dated[["day"]], y).predict(dated)
+
+    assert "read numbers as spreadsheet dates" in fit("numbered.csv --target y --date day").out
+    from_file = run("predict model.blend numbered.csv").table["prediction"].cast(float)
+    np.testing.assert_allclose(from_file, expected, atol=1e-6)
+    declared = BlendRegressor(["linear"], cv=2, columns={"day": "date"}).fit(numbered[["day"]], y)
+    for model in (declared, load("model.blend")):
+        for table in (numbered, numbered.cast(pl.String), dated):
+            np.testing.assert_allclose(model.predict(table), expected, atol=1e-6)

@@ -22,49 +22,45 @@ from ..table.prediction_files.file import has_class_columns
 from ..table.prediction_files.held_out import HeldOutFiles, pair_files
 from ..table.prediction_files.joining import Rows
 from ..table.prediction_files.submission import Predicted, Submission
+from ..table.values.reading import Table
 from ..task.scoring import kind_for
-from .combining import combining
-from .console import aside, show, tell
-from .files import check_outputs, read_options
+from .console import print_notes, print_results, print_to_stderr
+from .files import check_outputs, check_submission, read_options
 from .results import class_columns, prediction_table, scores, scores_text
-from .submission import check_submission
-from .target import Target, labelled_rows, read_target
-from .training_table import Columns, read_columns, task_line
+from .settings import combining_parameters
+from .target import LabelledRows, Target, labelled_rows, read_target
+from .training_table import TableWithRoles, read_with_roles, task_line
 
 
 def run(args: Namespace) -> None:
-    for name in ("out", "submission"):
-        if getattr(args, name) and not args.apply:
-            raise ValueError(f"--{name} is for test predictions. Name their files with --apply.")
-    check_submission(args)
-    check_outputs([*args.files, args.truth, *args.apply, args.submission], table=args.out)
+    _check_options(args)
     pairs = pair_files(args.files, args.apply) if args.apply else {}
-    truth = read_columns(args.truth, args)
-    target = _target(truth, args)
-    settings = combining(args, target)
+    truth = read_with_roles(args.truth, args, for_learning=False)
+    table, name = truth.table, truth.table.find(args.target)
+    labelled = labelled_rows(table.frame, [], TrainingFile(target=name), args.truth)
+    target = _target(table, name, labelled, args)
+    parameters = combining_parameters(args, target)
     held_out = _read_held_out(truth, target, args)
     test_rows, tests = held_out.read_test(pairs) if pairs else (None, {})
     sample = _sample(args, truth, target, test_rows) if test_rows and args.submission else None
 
-    everything = labelled_rows(
-        truth.table.frame, [], TrainingFile(truth.metadata.target), args.truth
-    )
-    rows = labelled_rows(truth.table.frame, [], truth.metadata, args.truth, held_out.rows)
-    y = target.y[everything.positions.searchsorted(held_out.rows)]
-    notes = [*truth.table.notes, *rows.notes, *held_out.notes]
-    settings |= {"task": target.kind, "classes": target.task.classes, **rows.extras}
-    blend = blend_predictions(held_out.predictions, y, **settings)
-    notes += _adjustments(blend, held_out.predictions)
-    blended = _blended(blend, tests, test_rows.ids, target) if test_rows else None
-    if sample and test_rows and blended is not None:
-        blended = sample.filled(blended, test_rows.file)
-        notes += sample.notes
-    tell(notes)
+    rows = labelled_rows(table.frame, [], truth.metadata, args.truth, held_out.rows)
+    y = target.y[labelled.positions.searchsorted(held_out.rows)]
+    parameters |= {"task": target.kind, "classes": target.task.classes, **rows.extras}
+    blend = blend_predictions(held_out.predictions, y, **parameters)
+    notes = [*table.notes, *rows.notes, *held_out.notes, *_adjustments(blend, held_out.predictions)]
+    blended = None
+    if test_rows:
+        blended = _blended(blend, tests, test_rows.ids, target)
+        if sample:
+            blended = sample.filled(blended, test_rows.file)
+            notes += sample.notes
+    print_notes(notes)
 
     evaluation = Evaluation(blend.leaderboard_, blend.verdict_)
     paired = [f"Paired {file} with {test}." for file, test in pairs.items()]
-    table = scores_text(evaluation, counted(len(y), "held-out row"))
-    text = "\n".join([task_line(target), *paired, "", table])
+    leaderboard = scores_text(evaluation, counted(len(y), "held-out row"))
+    text = "\n".join([task_line(target), *paired, "", leaderboard])
     results = {
         "task": target.kind,
         "classes": target.classes,
@@ -78,39 +74,47 @@ def run(args: Namespace) -> None:
     }
     verbatim = sample.copied if sample else ()
     if blended is None:
-        show(results, text, args.json)
+        print_results(results, text, args.json)
     elif args.out:
         height = write_table(blended, args.out, verbatim=verbatim)
-        show(results, f"{text}\n\nWrote {counted(height, 'row')} to {args.out}.", args.json)
+        text += f"\n\nWrote {counted(height, 'row')} to {args.out}."
+        print_results(results, text, args.json)
     elif args.json:
-        show(results | {"predictions": blended.to_dicts()}, text, as_json=True)
+        print_results(results | {"predictions": blended.to_dicts()}, text, as_json=True)
     else:  # Standard output is the CSV file, so the scores go beside it.
-        aside(text)
+        print_to_stderr(text)
         write_table(blended, verbatim=verbatim)
 
 
-def _target(truth: Columns, args: Namespace) -> Target:
-    """A few whole numbers may be classes or a quantity, and the predictions show which."""
-    table, name = truth.table, truth.table.find(args.target)
-    rows = labelled_rows(table.frame, [], TrainingFile(name), table.file)
+def _check_options(args: Namespace) -> None:
+    for name in ("out", "submission"):
+        if getattr(args, name) and not args.apply:
+            raise ValueError(f"--{name} is for test predictions. Name their files with --apply.")
+    check_submission(args)
+    check_outputs([*args.files, args.truth, *args.apply, args.submission], table=args.out)
+
+
+def _target(table: Table, name: str, rows: LabelledRows, args: Namespace) -> Target:
+    """The target. Of a few whole numbers, the predictions show whether they are classes."""
     metric = args.metric if kind_for(args.metric) == "classification" else None
-    target = read_target(table, name, rows.y, rows.positions, args.task, metric)
+    target = read_target(table, name, rows, args.task, metric)
     is_settled = args.task or metric or args.cost
     if is_settled or target.task.kind != "multiclass" or rows.y.dtype.kind not in "if":
         return target
     options = _without_layout(read_options(args))
     if has_class_columns(Path(args.files[0]), target.classes or [], name, options):
         return replace(target, reason="because the predictions have a column for each class")
-    target = read_target(table, name, rows.y, rows.positions, "regression")
+    target = read_target(table, name, rows, "regression")
     return replace(target, reason="because the predictions have no column for each class")
 
 
 def _without_layout(options: ReadOptions) -> ReadOptions:
+    """The options that concern values, and not where the table stands in one file."""
     return replace(options, sheet=None, header_row=None, no_header=False, encoding=None)
 
 
-def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFiles:
-    """Programs write prediction files, so these seldom share the layout of the truth's file."""
+def _read_held_out(truth: TableWithRoles, target: Target, args: Namespace) -> HeldOutFiles:
+    """Read the prediction files, with the truth file's layout options only if they need them."""
     classes = target.classes
     positive = classes[target.code(args.positive)] if classes and args.positive else None
     set_aside = [*truth.set_aside, *filter(None, [truth.metadata.time])]
@@ -135,8 +139,8 @@ def _read_held_out(truth: Columns, target: Target, args: Namespace) -> HeldOutFi
         raise
 
 
-def _sample(args: Namespace, truth: Columns, target: Target, test_rows: Rows) -> Submission:
-    """A lone probability is that of the same class as in the members' files."""
+def _sample(args: Namespace, truth: TableWithRoles, target: Target, test_rows: Rows) -> Submission:
+    """The sample submission. A lone probability is of the same class as in the members' files."""
     positive = target.code(args.positive) if target.classes and args.positive else 1
     predicted = Predicted(truth.metadata.target, target.classes, positive, args.metric)
     own_id = test_rows.id_names[0] if len(test_rows.ids) == 1 else None
@@ -165,9 +169,10 @@ def _adjustments(blend: PredictionBlend, held_out: Mapping[str, np.ndarray]) -> 
 def _blended(
     blend: PredictionBlend, tests: Mapping[str, Any], ids: Sequence[pl.Series], target: Target
 ) -> pl.DataFrame:
+    """The blend of the test predictions, in the columns that `predict` writes."""
     columns = {"prediction": blend.predict(tests)}
     if blend.classes_ is not None:
-        chances = blend.predict_proba(tests) if hasattr(blend, "predict_proba") else None
+        probabilities = blend.predict_proba(tests) if hasattr(blend, "predict_proba") else None
         classes = blend.classes_.tolist()
-        columns = class_columns(columns["prediction"], chances, classes, target.labels)
+        columns = class_columns(columns["prediction"], probabilities, classes, target.labels)
     return prediction_table(ids, columns)

@@ -11,29 +11,32 @@ from typing import Any
 from ..runtime.messages import on_command_line
 
 
-def show(results: Mapping[str, Any], text: str, as_json: bool) -> None:
-    print(json.dumps(finite(results), indent=2, default=str) if as_json else text, flush=True)
+def print_results(results: Mapping[str, Any], text: str, as_json: bool) -> None:
+    """Print a command's outcome: `results` as JSON, or else `text`."""
+    print(json.dumps(_finite(results), indent=2, default=str) if as_json else text, flush=True)
 
 
-def finite(value: Any) -> Any:
+def _finite(value: Any) -> Any:
     """The same data with None for NaN and infinity, which JSON cannot hold."""
     if isinstance(value, Mapping):
-        return {key: finite(each) for key, each in value.items()}
+        return {key: _finite(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [finite(each) for each in value]
+        return [_finite(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def aside(text: str) -> None:
+def print_to_stderr(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def tell(notes: Iterable[object]) -> None:
+def print_notes(notes: Iterable[object]) -> None:
+    """Print each note on one line, with options as the command line spells them."""
     for note in notes:
-        aside(f"Note: {' '.join(on_command_line(note).splitlines())}")
+        print_to_stderr(f"Note: {' '.join(on_command_line(note).splitlines())}")
 
 
-def explain(error: Exception | str) -> str:
+def error_text(error: Exception | str) -> str:
+    """An error or a warning as a sentence for the command line."""
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
     return on_command_line(error)
@@ -45,9 +48,9 @@ def warnings_as_notes() -> Iterator[None]:
     shown = set()
 
     def as_note(message: Warning | str, *place: Any, **more: Any) -> None:
-        if (text := explain(message)) not in shown:
+        if (text := error_text(message)) not in shown:
             shown.add(text)
-            tell([text])
+            print_notes([text])
 
     with warnings.catch_warnings(action="always", category=UserWarning):
         warnings.showwarning = as_note

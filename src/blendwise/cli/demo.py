@@ -16,9 +16,10 @@ from ..estimators.classifier import BlendClassifier
 from ..estimators.regressor import BlendRegressor
 from ..runtime.records import BLEND, Evaluation
 from ..runtime.wording import text_table
-from .console import show
+from .console import print_results
 from .results import scores, scores_text
 
+# A part's results for --json, and its text.
 type Part = tuple[dict[str, Any], str]
 
 
@@ -28,7 +29,7 @@ def run(args: Namespace) -> None:
         results[name], text = part()
         if not args.json:
             print(text, end="\n\n", flush=True)
-    show(results, "On your own table: blendwise fit TABLE --target COL", args.json)
+    print_results(results, "On your own table: blendwise fit TABLE --target COL", args.json)
 
 
 def _svc_with_probabilities(seed: int) -> CalibratedClassifierCV:
@@ -39,16 +40,17 @@ def _recipe_a() -> Part:
     X, y = load_iris(return_X_y=True)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=42, stratify=y)
     members = [
-        ("random_forest", RandomForestClassifier(100, random_state=42)),
+        ("random_forest", RandomForestClassifier(n_estimators=100, random_state=42)),
         ("svm", _svc_with_probabilities(42)),
-        ("knn", KNeighborsClassifier(5)),
+        ("knn", KNeighborsClassifier(n_neighbors=5)),
     ]
     model = BlendClassifier(
         members, LogisticRegression(), cv=0.3, refit=False, scoring="accuracy", random_state=42
     ).fit(X, y)
     names = [*dict(members), BLEND]
     tested = model.evaluate(X_test, y_test).leaderboard
-    holdout, test = ({n: board[n].score for n in names} for board in (model.leaderboard_, tested))
+    holdout = {name: model.leaderboard_[name].score for name in names}
+    test = {name: tested[name].score for name in names}
     held = len(model.held_out_.rows)
     sizes = {"train": len(y) - held, "holdout": held, "test": len(y_test)}
     best = max(dict(members), key=test.__getitem__)
@@ -70,10 +72,10 @@ def _recipe_b() -> Part:
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=1)
     members = [
         ("svm", _svc_with_probabilities(1)),
-        ("random_forest", RandomForestClassifier(5, random_state=1)),
+        ("random_forest", RandomForestClassifier(n_estimators=5, random_state=1)),
         ("knn", KNeighborsClassifier()),
     ]
-    holdout = ShuffleSplit(1, test_size=0.3, random_state=1)
+    holdout = ShuffleSplit(n_splits=1, test_size=0.3, random_state=1)
     combiners = {
         "blend by linear regression": LinearRegression(),
         "blend by a decision tree": DecisionTreeClassifier(random_state=1),

@@ -24,9 +24,14 @@ def open_model(args: Namespace) -> Predictor:
 def check_outputs(
     inputs: Sequence[str | None], files: Sequence[str | None] = (), table: str | None = None
 ) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace another file."""
+    """Refuse, before any work, an output that cannot be written or would replace another file.
+
+    `table` is an output whose extension must name a format.
+    """
     places = set()
-    for path in (path for path in (*files, table) if path is not None):
+    for path in (*files, table):
+        if path is None:
+            continue
         check_output(path, inputs, table=path == table)
         if (place := Path(path).resolve()) in places:
             raise ValueError(f"Cannot write {path} twice. Give each output its own name.")
@@ -39,3 +44,13 @@ def named_columns(given: Iterable[str], source: Source) -> list[str]:
     for text in given:
         names += [text] if source.match([text]) else text.split(",")
     return list(dict.fromkeys(map(source.find, names)))
+
+
+def check_submission(args: Namespace) -> None:
+    """Refuse the options that need a `--submission`, or that add columns to one."""
+    if args.submit and not args.submission:
+        raise ValueError("--submit is for a submission. Name the sample with --submission.")
+    for name in ("keep", "interval", "quantile", "reasons"):
+        if args.submission and getattr(args, name, None):
+            fault = f"--submission writes the sample's columns, so --{name} cannot add any."
+            raise ValueError(fault)

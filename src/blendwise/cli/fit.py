@@ -26,25 +26,27 @@ from ..training.importance import (
     importance,
 )
 from ..training.inputs import FitArguments
-from .console import show, tell
+from .console import print_notes, print_results
 from .files import check_outputs, read_options
-from .new_rows import NewRows, id_like, read_scored_rows
+from .new_rows import NewRows, id_like
 from .results import scores, scores_text
-from .settings import fit_arguments, fit_settings, seconds_left, within_time_limit
-from .target import Labelled
-from .training_table import TrainingTable, announce, read_training_table
+from .settings import fit_settings, seconds_left, within_time_limit
+from .target import LabelledRows, read_scored_rows
+from .training_table import TrainingTable, print_summary, read_training_table
 
+# Predicting so many rows shows how many the time limit leaves room for.
 TIMED_ROWS = 200
-FEW_FOUND = 0.25
+# A default threshold that finds less of the positive class than this gets advice.
+LOW_RECALL = 0.25
 
 
 def run(args: Namespace) -> None:
     check_outputs([args.table, args.test], [args.out, args.report], args.oof_out)
     training = read_training_table(args)
-    settings = fit_settings(args, training.target)
+    settings = fit_settings(args, training)
     test = _read_test(args, training) if args.test else None
-    facts = announce(training, args.json)
-    tell(message(t"{args.test}: {note}") for note in (test.notes if test else ()))
+    facts = print_summary(training, args.json)
+    print_notes(message(t"{args.test}: {note}") for note in (test.notes if test else ()))
 
     arguments = fit_arguments(training)
     outcome = fit_blend(within_time_limit(settings, args), arguments)
@@ -60,21 +62,34 @@ def run(args: Namespace) -> None:
     if args.oof_out:
         _write_held_out(outcome.held_out, training, args.oof_out)
     if args.report:
-        from ..report.page import write_report
+        from ..report.page import write_report  # Other fits need not wait for Jinja's import.
 
         write_report(predictor, args.report)
     results = facts | _results(outcome, tested, args)
-    show(results, _text(outcome, tested, training, args), args.json)
+    print_results(results, _text(outcome, tested, training, args), args.json)
 
 
-def _read_test(args: Namespace, training: TrainingTable) -> Labelled:
-    """Read before training, so that a mistake in it costs no time."""
+def fit_arguments(training: TrainingTable) -> FitArguments:
+    """The table as the engine takes it."""
+    rows = training.rows
+    return FitArguments(
+        rows.X,
+        training.target.y,
+        **rows.extras,
+        schema=training.schema,
+        set_aside=training.unused_columns,
+    )
+
+
+def _read_test(args: Namespace, training: TrainingTable) -> LabelledRows:
+    """The rows of `--test`. They are read before training, so that a mistake costs no time."""
     schema, metadata = training.schema, training.metadata
     rows = NewRows(args.test, read_options(args), schema, metadata)
     return read_scored_rows(rows, schema, metadata, training.target.task)[0]
 
 
 def _score(predictor: Predictor, test: ScoredRows) -> Evaluation:
+    """Score the test rows, and store that in the model."""
     tested = evaluate(predictor, test)
     predictor.metadata.test = ScoresOnTestRows(len(test.y), tested.leaderboard, tested.verdict)
     return tested
@@ -83,7 +98,7 @@ def _score(predictor: Predictor, test: ScoredRows) -> Evaluation:
 def _measure_importance(
     predictor: Predictor, test: ScoredRows | None, training: FitArguments, args: Namespace
 ) -> None:
-    """Measure it now, because the report is made from the model file alone."""
+    """Store the columns' importance now, because the report is made from the model file alone."""
     affordable, columns = _affordable_rows(predictor, training.X, args), len(predictor.schema)
     if test and affordable >= SHUFFLED_ROWS and columns <= MOST_COLUMNS:
         importance(predictor, test)
@@ -91,7 +106,9 @@ def _measure_importance(
         rows = new_rows(predictor, training.X, training.y, None, training.sample_weight)
         importance(predictor, rows, on_training_rows=True)
     elif args.report:
-        tell(["The report has no importance of columns: they are too many, or time ran out."])
+        print_notes(
+            ["The report has no importance of columns: they are too many, or time ran out."]
+        )
 
 
 def _affordable_rows(predictor: Predictor, X: pl.DataFrame, args: Namespace) -> float:
@@ -111,10 +128,10 @@ def _write_held_out(held_out: HeldOut, training: TrainingTable, path: str) -> No
 
 
 def _joinable_ids(training: TrainingTable) -> pl.Series | None:
-    """IDs with gaps or repeats could not be joined on, so row numbers take their place."""
+    """The ID column, unless a missing or repeated value keeps rows from being joined on it."""
     if not (name := training.metadata.id or id_like(training.schema)):
         return None
-    ids = training.columns.table.written(name)
+    ids = training.table.written(name)
     keys = id_keys(ids).fill_null("")
     return ids if keys.n_unique() == len(keys) and "" not in keys else None
 
@@ -148,13 +165,13 @@ def _text(
     ]
     if tested:
         parts.append(scores_text(tested, f"the test rows of {args.test}, which decide"))
-    lines = _flagging(predictor, training.target.classes)
+    lines = _positive_class_lines(predictor, training.target.classes)
     outputs = {"model": args.out, "held-out predictions": args.oof_out, "report": args.report}
     lines += [f"Wrote the {what} to {path}." for what, path in outputs.items() if path]
     return "\n\n".join([*parts, "\n".join(lines)])
 
 
-def _flagging(predictor: Predictor, classes: list[Any] | None) -> list[str]:
+def _positive_class_lines(predictor: Predictor, classes: list[Any] | None) -> list[str]:
     """For two classes: which one is looked for, and what to do if it is hardly ever predicted."""
     if classes is None or len(classes) != 2:
         return []
@@ -163,7 +180,7 @@ def _flagging(predictor: Predictor, classes: list[Any] | None) -> list[str]:
     rule = f"predicted from a probability of {decision.cut:.4g}"
     lines = [f"The positive class is {quoted(label)}, {rule}."]
     found, rows = (confusion[key][decision.positive] for key in ("right", "rows"))
-    if decision.threshold is None and found < FEW_FOUND * rows:
+    if decision.threshold is None and found < LOW_RECALL * rows:
         lines.append(
             f"That finds {found / rows:.0%} of its held-out rows. For a list to act on, sort the "
             f"predictions by {quoted(f'proba_{label}')}, or tune the threshold with --metric f1."

@@ -7,10 +7,14 @@ import time
 from collections.abc import Sequence
 from importlib import import_module
 
-from .console import explain, warnings_as_notes
+from .console import error_text, print_to_stderr, warnings_as_notes
 from .parser import build_parser
 
-OUT_OF_MEMORY, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+# Exit statuses. The last two are what a shell reports for SIGINT and SIGPIPE.
+OUT_OF_MEMORY = 1
+MISTAKE = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +41,7 @@ def _status(argv: Sequence[str] | None) -> int:
     except MemoryError:
         return _stop("error: There is not enough memory for this table.", OUT_OF_MEMORY)
     except (ValueError, OSError, ImportError) as error:
-        return _stop(f"error: {explain(error)}", MISTAKE)
+        return _stop(f"error: {error_text(error)}", MISTAKE)
     return status
 
 
@@ -55,5 +59,5 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _stop(message: str, status: int) -> int:
-    print(f"blendwise: {message}", file=sys.stderr, flush=True)
+    print_to_stderr(f"blendwise: {message}")
     return status

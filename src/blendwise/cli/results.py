@@ -11,18 +11,22 @@ from ..runtime.wording import quoted
 
 
 def class_columns(
-    predicted: Array, chances: Array | None, classes: Sequence[Any], labels: Sequence[str] | None
+    predicted: Array,
+    probabilities: Array | None,
+    classes: Sequence[Any],
+    labels: Sequence[str] | None,
 ) -> dict[str, Any]:
-    """`prediction`, and `proba_<class>` if there are `chances`. `labels` respell the classes."""
+    """`prediction`, and any `probabilities` as `proba_<class>`. `labels` respell the classes."""
     prediction = pl.Series(predicted.tolist(), dtype=pl.Series(classes).dtype)
     if labels:
         prediction = prediction.replace_strict(classes, labels, return_dtype=pl.String)
     names = [f"proba_{label}" for label in labels or classes]
-    by_class = {} if chances is None else dict(zip(names, chances.T, strict=True))
+    by_class = {} if probabilities is None else dict(zip(names, probabilities.T, strict=True))
     return {"prediction": prediction, **by_class}
 
 
 def prediction_table(kept: Sequence[pl.Series], columns: Mapping[str, Any]) -> pl.DataFrame:
+    """The output: the columns that are copied from the input, and then the predicted ones."""
     for series in kept:
         if series.name in columns:
             raise ValueError(
@@ -33,6 +37,7 @@ def prediction_table(kept: Sequence[pl.Series], columns: Mapping[str, Any]) -> p
 
 
 def scores(evaluation: Evaluation) -> dict[str, Any]:
+    """The leaderboard and the verdict, for --json."""
     leaderboard, verdict = evaluation
     return {
         "metric": leaderboard.metric,
@@ -43,5 +48,6 @@ def scores(evaluation: Evaluation) -> dict[str, Any]:
 
 
 def scores_text(evaluation: Evaluation, rows: str) -> str:
+    """The same as text, under a title that names the `rows`."""
     direction = "higher" if evaluation.leaderboard.greater_is_better else "lower"
     return f"Scores on {rows} ({direction} is better)\n\n{evaluation}"

@@ -102,11 +102,10 @@ def _zipped_table(path: Path, notes: list[str]) -> Content | None:
         return None
     tables = [name for name in names if not _NO_TABLE.search(name)]
     if not tables:
-        raise ValueError(f"{path} holds no table, only {examples(names, 10)}.")
+        raise ValueError(f"{path} holds no table, only {examples(names, most=10)}.")
     if len(tables) > 1:
-        raise ValueError(
-            f"{path} holds several files: {examples(tables, 10)}. Unpack it, and name one of them."
-        )
+        several = examples(tables, most=10)
+        raise ValueError(f"{path} holds several files: {several}. Unpack it, and name one of them.")
     if len(names) > 1:
         notes.append(f"Read {quoted(tables[0])} from {path}.")
     return Content(path, tables[0], partial(_open_member, path, tables[0]))

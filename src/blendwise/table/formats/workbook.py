@@ -113,7 +113,9 @@ def _named_sheet(book: CalamineWorkbook, wanted: str, file: str) -> CalamineShee
     known |= {name_key(name): name for name in names} | {name: name for name in names}
     name = known.get(str(wanted)) or known.get(name_key(str(wanted)))
     if name is None:
-        raise ValueError(f"{file} has no sheet {quoted(wanted)}. It has: {examples(names, 20)}.")
+        raise ValueError(
+            f"{file} has no sheet {quoted(wanted)}. It has: {examples(names, most=20)}."
+        )
     return book.get_sheet_by_name(name, load_merged_cells=False)
 
 

@@ -16,13 +16,12 @@ from ..formats.opening import check_input, open_source
 from ..formats.source import ReadOptions, StrPath
 from ..formats.writing import write_table
 from ..values.reading import Table, read_source
-from .class_names import ClassNames
+from .columns import ClassNames, ColumnRoles
 from .joining import ID, Rows
-from .roles import ColumnRoles
 
 # A file with this column states which rows of the truth it covers, so it may cover only some.
-# The second name is for tables whose ID is itself called "row".
-_ROW_NAMES = ("row", "held_out_row")
+_ROW = "row"
+_ROW_BESIDE_ID_CALLED_ROW = "held_out_row"
 
 # One member's columns by the position of their class. None stands for "no class is named".
 type _ByClass[Column] = dict[int | None, Column]
@@ -82,7 +81,7 @@ class Reader:
         return self._predictions(table, rows, names, chosen), positions
 
     def read_test(self, path: Path, held_out_columns: Sequence[str]) -> PredictionFile:
-        """Where the file lacks the truth's key, whatever else names its rows takes that place."""
+        """A test file. If it lacks the truth's key, whatever names its rows takes that place."""
         if is_array(path):
             return self._read_array(path)
         table, rows, names = self._read_table(path)
@@ -97,7 +96,7 @@ class Reader:
     def _read_table(self, path: Path) -> tuple[Table, Rows, list[str]]:
         """The file's table, what tells its rows apart, and the names of its other columns."""
         source = open_source(path, self.options)
-        found = source.match([*self.key, *_ROW_NAMES])
+        found = source.match([*self.key, _ROW, _ROW_BESIDE_ID_CALLED_ROW])
         ids = [found.pop(name) for name in self.key if name in found]
         row_name = next(iter(found.values()), None)
         if len(self.key) == 1 and not ids and not row_name:
@@ -115,11 +114,12 @@ class Reader:
     def _predictions(
         self, table: Table, rows: Rows, names: list[str], chosen: list[str]
     ) -> PredictionFile:
+        """The members in the `chosen` columns. A note lists the rest of the `names`."""
         if not chosen:
             raise ValueError(f"{table.file} has no column of predictions.")
         self.notes.extend(message(t"{table.file}: {note}") for note in table.notes)
         if ignored := [name for name in names if name not in chosen]:
-            self.notes.append(f"Not counted as predictions: {examples(ignored, 10)}.")
+            self.notes.append(f"Not counted as predictions: {examples(ignored, most=10)}.")
         groups = _group_columns(chosen, self.classes, self.target, table.file)
         columns = {
             member: {position: _numbers(table, name) for position, name in group.items()}
@@ -133,7 +133,7 @@ class Reader:
         return PredictionFile(Rows(str(path), len(next(iter(members.values())))), members)
 
     def _array_columns(self, path: Path) -> dict[str, _ByClass[np.ndarray]]:
-        """Columns are the classes in sorted order if they are as many, and otherwise members."""
+        """An array's columns: the classes in sorted order if they are as many, and else members."""
         columns, n_classes = _load_array(path).T, len(self.classes or ())
         if len(columns) == n_classes:
             return {"": dict(enumerate(columns))}
@@ -145,7 +145,9 @@ class Reader:
             return {"": {None: columns[0]}}
         return {f"c{number}": {None: values} for number, values in enumerate(columns, start=1)}
 
-    def _members(self, columns: dict[str, _ByClass[np.ndarray]], file: str) -> dict:
+    def _members(
+        self, columns: dict[str, _ByClass[np.ndarray]], file: str
+    ) -> dict[str, np.ndarray]:
         return {
             member: self._scores(group, f"{quoted(member)} in {file}" if member else file)
             for member, group in columns.items()
@@ -238,7 +240,7 @@ def _numbers(table: Table, name: str) -> np.ndarray:
 
 
 def _load_array(path: Path) -> np.ndarray:
-    """Mapping the file refuses a header that promises more data than there is."""
+    """A .npy file as a 2-D array. Mapping it refuses a header that promises more than there is."""
     check_input(path)
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -265,8 +267,8 @@ def write_held_out(
     """
     columns = [] if ids is None else [ids.gather(rows)]
     if ids is None or len(rows) < len(ids):
-        taken = ids is not None and name_key(ids.name) == _ROW_NAMES[0]
-        columns.append(pl.Series(_ROW_NAMES[taken], rows, pl.Int64))
+        taken = ids is not None and name_key(ids.name) == _ROW
+        columns.append(pl.Series(_ROW_BESIDE_ID_CALLED_ROW if taken else _ROW, rows, pl.Int64))
     for member, values in predictions.items():
         table = np.asarray(values, dtype=float).reshape(len(rows), -1)
         labels = [] if classes is None else list(classes)[-table.shape[1] :]

@@ -2,6 +2,7 @@
 
 import filecmp
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from ..formats.content import without_compression
 from ..formats.opening import open_source
 from ..formats.source import ReadOptions, StrPath
 from ..values.reading import Table
+from .columns import ColumnRoles, is_bookkeeping
 from .file import Reader, is_array
 from .joining import Rows, key_among
-from .roles import ColumnRoles, is_bookkeeping
 
 _ROLE_WORDS = re.compile(
     r"oof|test|train|val|valid|validation|holdout|held|heldout|out|cv|sub|submission|preds?"
@@ -60,7 +61,7 @@ class HeldOutFiles:
         self._reader = Reader(
             truth, target, classes, positive_index, has_grades, key, options, roles
         )
-        self._reader.notes.append(f"Rows are joined by {examples(key, 10) or 'position'}.")
+        self._reader.notes.append(f"Rows are joined by {examples(key, most=10) or 'position'}.")
         read = {path: self._reader.read_held_out(path) for path in dict.fromkeys(others + files)}
 
         self._columns = {path: file.columns for path, (file, _) in read.items()}
@@ -72,20 +73,24 @@ class HeldOutFiles:
             rows, order, _ = np.intersect1d(
                 positions, labelled, assume_unique=True, return_indices=True
             )
-            if not len(rows) or (self.predictions and not np.array_equal(rows, self.rows)):
-                other = files[0] if self.predictions else truth.file
-                raise ValueError(f"{path} and {other} do not hold the same rows.")
+            if self.predictions and not np.array_equal(rows, self.rows):
+                raise ValueError(f"{path} and {files[0]} do not hold the same rows.")
+            if not len(rows):
+                raise ValueError(f"{path} and {truth.file} do not hold the same rows.")
             self.rows = rows
             for member, values in file.members.items():
-                name = (
-                    f"{file_name}:{member}" if member in self.predictions else member or file_name
-                )
-                if name in self.predictions:
-                    raise ValueError(f"Two members are called {quoted(name)}. Rename {path}.")
+                name = self._free_name(member, file_name, path)
                 self.predictions[name], self._origins[name] = values[order], (path, member)
         if len(self.rows) < len(labelled):
             covered = f"{len(self.rows):,} of {len(labelled):,}"
             self._reader.notes.append(f"The predictions cover {covered} rows with a target.")
+
+    def _free_name(self, member: str, file_name: str, path: Path) -> str:
+        """A member's own name, or its file's if it has none, or both if its own is taken."""
+        name = f"{file_name}:{member}" if member in self.predictions else member or file_name
+        if name in self.predictions:
+            raise ValueError(f"Two members are called {quoted(name)}. Rename {path}.")
+        return name
 
     @property
     def notes(self) -> list[str]:
@@ -142,9 +147,9 @@ def _shared_key(paths: list[Path], truth: Table, target: str, options: ReadOptio
 
 def _file_names(paths: Sequence[Path]) -> list[str]:
     """A distinct name for each file: its stem, or more of its path where stems repeat."""
-    if len({path.resolve() for path in paths}) < len(paths):
-        twice = next(p for i, p in enumerate(paths) if p.resolve() in map(Path.resolve, paths[:i]))
-        raise ValueError(f"{twice} is given twice.")
+    times_given = Counter(path.resolve() for path in paths)
+    if twice := [path for path in paths if times_given[path.resolve()] > 1]:
+        raise ValueError(f"{twice[-1]} is given twice.")
     stems = [without_compression(path).stem for path in paths]
     with_folders = [
         f"{path.resolve().parent.name}/{stem}" for path, stem in zip(paths, stems, strict=True)
@@ -182,5 +187,6 @@ def pair_files(held_out: Iterable[StrPath], tests: Iterable[StrPath]) -> dict[Pa
 
 
 def _pairing_key(name: str) -> tuple[str, ...]:
+    """The words and numbers of a file's name, without those such as "oof" and "test"."""
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     return tuple(word for word in words if not _ROLE_WORDS.fullmatch(word))

@@ -41,6 +41,7 @@ class Rows:
         return Rows(self.file, self.height, tuple(self.ids[i] for i in found), self.numbers)
 
     def check_ids(self) -> None:
+        """Refuse a blank or repeated ID."""
         if len(blank := (self.keys.str.strip_chars(_BETWEEN_PARTS) == "").arg_true()):
             raise ValueError(f"Data row {blank[0] + 1:,} of {self.file} has no ID.")
         if self.keys.n_unique() < self.height:
@@ -89,10 +90,11 @@ class Rows:
 
 def key_among(columns: list[pl.Series]) -> list[str]:
     """The first column that tells the rows apart, or else all if they do so together."""
-    for candidate in [*([column] for column in columns), columns] if columns else []:
-        if _keys(tuple(candidate)).is_unique().all():
-            return [column.name for column in candidate]
-    return []
+    for column in columns:
+        if _keys((column,)).is_unique().all():
+            return [column.name]
+    together = len(columns) > 1 and _keys(tuple(columns)).is_unique().all()
+    return [column.name for column in columns] if together else []
 
 
 def _keys(ids: tuple[pl.Series, ...]) -> pl.Series:

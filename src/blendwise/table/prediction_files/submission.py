@@ -14,7 +14,7 @@ from ..formats.cells import as_text, stripped
 from ..formats.names import match_columns
 from ..formats.opening import open_source
 from ..formats.source import ReadOptions, StrPath
-from .class_names import ClassNames
+from .columns import ClassNames
 from .joining import Rows, key_among
 
 _SUBMIT_LABELS = option('submit="labels"', "--submit labels")
@@ -82,6 +82,7 @@ class Submission:
         return pl.DataFrame({"" if name in blank else name: columns[name] for name in self._names})
 
     def _is_padding(self, name: str) -> bool:
+        """Whether a column comes only from trailing separators."""
         return name in self._source.unnamed and not len(self._placeholders(name))
 
     def _placeholders(self, name: str) -> pl.Series:
@@ -118,17 +119,18 @@ class Submission:
         if not new:
             raise ValueError(
                 f"{self._file} has no column for the predictions: the rows to predict have all of "
-                f"{examples(names, 10)}."
+                f"{examples(names, most=10)}."
             )
         return max(reversed(new), key=lambda name: not self._is_id(name))
 
     def _is_id(self, name: str) -> bool:
+        """Whether a column tells the rows apart, and holds no fractions."""
         values = self._placeholders(name)
         is_fraction = values.str.contains(_FRACTION).any()
         return len(values) == self._cells.height and not is_fraction
 
     def _check_copied(self, shared: dict[str, str]) -> None:
-        """Another target's placeholders must not be handed in as if they were predictions."""
+        """Refuse a column of another target, whose placeholders would pass for predictions."""
         first_filled = min(map(self._names.index, self._filled))
         for name in self.copied:
             if name in shared or self._is_id(name):
@@ -137,7 +139,9 @@ class Submission:
             is_number = values.is_in(["0", "1"]).all() or values.str.contains(_FRACTION).any()
             if len(values) < 2 or is_number or self._names.index(name) > first_filled:
                 predicts = (
-                    f"the classes {listed(self._classes, 10)}" if self._classes else "one quantity"
+                    f"the classes {listed(self._classes, most=10)}"
+                    if self._classes
+                    else "one quantity"
                 )
                 raise ValueError(
                     f"Column {quoted(name)} of {self._file} is neither an ID nor something that "
@@ -175,6 +179,7 @@ class Submission:
         return np.arange(height)
 
     def _values(self, name: str, position: int | None, predictions: pl.DataFrame) -> pl.Series:
+        """What goes into a column. `position` is that of the class that it is named for."""
         if not self._classes:
             return predictions["prediction"]
         if position is not None:
@@ -193,6 +198,7 @@ class Submission:
         return self._probabilities(predictions, self._predicted.positive)
 
     def _wants_probabilities(self, name: str, shown: list[str]) -> bool:
+        """Whether a lone column with these placeholders is for probabilities, and not labels."""
         if self._submit:
             return self._submit == "probabilities"
         fractions = [text for text in shown if re.match(_FRACTION, text)]
@@ -204,9 +210,8 @@ class Submission:
             return False
         # Samples have a column of zeros, or an empty one, for labels and probabilities alike.
         has_labels = any(self._class_names.of_label(text) is not None for text in shown)
-        wanted = not has_labels or bool(
-            _METRIC_OF_PROBABILITIES.search(self._predicted.metric or "")
-        )
+        judges_probabilities = _METRIC_OF_PROBABILITIES.search(self._predicted.metric or "")
+        wanted = bool(judges_probabilities) or not has_labels
         other = _SUBMIT_LABELS if wanted else _SUBMIT_PROBABILITIES
         doubt = f"Column {quoted(name)} of {self._file} could be for labels or for probabilities."
         choice = "probabilities" if wanted else "labels"

@@ -15,12 +15,13 @@ from ..formats.cells import as_text, stripped
 from ..formats.opening import open_source
 from ..formats.source import ReadOptions, Source, StrPath
 from .categories import tidy
-from .cells import Cells, blanked, without_codes
-from .dates import Dates, from_serials, read_dates
-from .kinds import Conventions
-from .numerals import Numerals, read_numerals
+from .cells import Cells, with_nulls, without_missing_codes
+from .dates import Dates, read_dates, with_day_numbers
+from .kinds import Conventions, Parsed
+from .numerals import read_numerals
 
 _EXAMPLES = 3
+# From so many columns of numbers, they are parsed together.
 _MANY_COLUMNS = 50
 
 
@@ -33,9 +34,8 @@ class Batch:
 
 
 @dataclass
-class Unused:
-    """The values of one column that count as missing: `why` says that they are not of its kind,
-    or not among its categories."""
+class UnusedValues:
+    """A column's values that count as missing: not of its kind, or not among its levels."""
 
     column: str
     why: str
@@ -68,8 +68,8 @@ class Batches:
         self._source, self._conventions = source, Conventions(source.separator, trained)
         self._columns, self._headers = columns, _headers(columns, source)
         self.kept = list(dict.fromkeys(map(source.find, kept)))
-        self.unparsed: dict[str, Unused] = {}
-        self.unseen: dict[str, Unused] = {}
+        self.unparsed: dict[str, UnusedValues] = {}
+        self.unseen: dict[str, UnusedValues] = {}
 
     @property
     def notes(self) -> list[str]:
@@ -77,7 +77,7 @@ class Batches:
         return list(dict.fromkeys([*self._source.notes, *unused]))
 
     def __iter__(self) -> Iterator[Batch]:
-        """There is always a batch, so that a file without rows gives a result without rows."""
+        """Yield at least one batch, so that a file without rows gives a result without rows."""
         needed = list(dict.fromkeys([*self._headers.values(), *self.kept]))
         empty = True
         for raw in self._source.batches(needed):
@@ -90,35 +90,42 @@ class Batches:
         columns = self._plain_together(raw)
         rest = {name: head for name, head in self._headers.items() if name not in columns}
         cells = {name: Cells.of_file(self._source, raw, head) for name, head in rest.items()}
-        contents = {name: self._content(self._columns[name], cells[name]) for name in rest}
-        for name, content in contents.items():
-            self._conventions.observe(rest[name], content)
-        for name, content in contents.items():
-            columns[name] = self._settled(name, content, cells[name])
+        parsed_columns = {name: self._parse(self._columns[name], cells[name]) for name in rest}
+        for name, parsed in parsed_columns.items():
+            self._conventions.observe(rest[name], parsed)
+        for name, parsed in parsed_columns.items():
+            columns[name] = self._settled(name, parsed, cells[name])
         frame = pl.DataFrame({name: columns[name] for name in self._headers})
         return Batch(frame, pl.DataFrame([raw[name] for name in self.kept]))
 
     def _plain_together(self, raw: pl.DataFrame) -> dict[str, pl.Series]:
-        """A wide file's numbers, read as one long column if all are plain. Each column that is
-        read on its own has a fixed cost, which would far outweigh that of its few rows."""
+        """A wide file's numbers, parsed as one long column if all are plain, or else nothing.
+
+        Each column that is parsed on its own has a fixed cost, far above that of its few rows.
+        """
         options, conventions, height = self._source.options, self._conventions, raw.height
         names = [
             name
             for name, column in self._columns.items()
             if column.kind == "number" and not (column.format.unit or column.format.keep_text)
         ]
+        if len(names) < _MANY_COLUMNS:
+            return {}
+        if options.decimal == "," or any("," in marks for marks in conventions.marks.values()):
+            return {}
         texts = [raw[self._headers[name]] for name in names]
-        commas = options.decimal == "," or any("," in each for each in conventions.marks.values())
-        if len(names) < _MANY_COLUMNS or commas or any(t.dtype != pl.String for t in texts):
+        if any(text.dtype != pl.String for text in texts):
             return {}
         numerals = read_numerals(pl.concat(texts).alias(""), options.na)
-        if numerals.plain is None or (not numerals.marks and numerals.first_unclear() is not None):
+        if numerals.plain is None:
+            return {}
+        if not numerals.marks and numerals.first_unclear() is not None:
             return {}
         conventions.observe(self._headers[names[0]], numerals)
-        values = without_codes(numerals.plain.cast(pl.Float64), options.na)
+        values = without_missing_codes(numerals.plain.cast(pl.Float64), options.na)
         return {name: values.slice(i * height, height) for i, name in enumerate(names)}
 
-    def _content(self, column: Column, cells: Cells) -> pl.Series | Numerals | Dates:
+    def _parse(self, column: Column, cells: Cells) -> pl.Series | Parsed:
         values, options = cells.values, cells.options
         if column.kind in ("category", "text"):
             # A model may know "NA" or "?" as a category, which must then stay one.
@@ -134,44 +141,45 @@ class Batches:
         if values.dtype == pl.Datetime:
             return values
         text = as_text(values)
-        dates = read_dates(text, self._source.options.na, pattern)
-        serials = from_serials(text.cast(pl.Float64, strict=False))
-        if not (found := dates.strays & serials.is_not_null()).any():
-            return dates
-        self._source.notes.append(f"Column {quoted(name)}: read numbers as spreadsheet dates.")
-        readings = {key: serials.zip_with(found, read) for key, read in dates.readings.items()}
-        return Dates(readings, dates.strays & ~found)
+        dates = with_day_numbers(read_dates(text, self._source.options.na, pattern), text)
+        if dates.has_day_numbers:
+            self._source.notes.append(f"Column {quoted(name)}: read numbers as spreadsheet dates.")
+        return dates
 
-    def _settled(self, name: str, content: pl.Series | Numerals | Dates, cells: Cells) -> pl.Series:
-        conventions, column, unit = self._conventions, self._columns[name], ""
-        if isinstance(content, Numerals | Dates):
-            why = f"could not be read as a {column.kind}"
-            self._count(self.unparsed, name, why, content.strays, cells)
-            if column.format.keep_text:
-                return blanked(stripped(as_text(cells.values)), content.strays)
-        if isinstance(content, Dates):
-            return content.readings[
-                conventions.date_order(cells, content, column.format.date_order)
-            ]
-        if isinstance(content, Numerals):
-            unit, mark = content.unit, conventions.decimal(cells, content, column.format.decimal)
-            content = content.values(mark or ".")
-        if column.kind == "category" and not column.left_out:
-            distinct = content.unique().drop_nulls()
-            new = distinct.filter(np.isnan(column.numbers(distinct.to_list())))
+    def _settled(self, name: str, parsed: pl.Series | Parsed, cells: Cells) -> pl.Series:
+        """A column's final values, once `Conventions` has observed the whole batch."""
+        conventions, column = self._conventions, self._columns[name]
+        if isinstance(parsed, pl.Series):
+            if column.kind == "category" and not column.left_out:
+                self._count_unseen(name, parsed, cells)
+            return (
+                self._numbers(column.format, parsed, "", cells)
+                if column.kind == "number"
+                else parsed
+            )
+        why = f"could not be read as a {column.kind}"
+        self._count(self.unparsed, name, why, parsed.unparsed, cells)
+        if column.format.keep_text:
+            return with_nulls(stripped(as_text(cells.values)), parsed.unparsed)
+        if isinstance(parsed, Dates):
+            order = conventions.date_order(cells, parsed, column.format.date_order)
+            return parsed.readings[order]
+        mark = conventions.decimal(cells, parsed, column.format.decimal)
+        return self._numbers(column.format, parsed.values(mark or "."), parsed.unit, cells)
+
+    def _count_unseen(self, name: str, values: pl.Series, cells: Cells) -> None:
+        distinct = values.unique().drop_nulls()
+        unseen = distinct.filter(np.isnan(self._columns[name].numbers(distinct.to_list())))
+        if len(unseen):
             why = "did not occur in training, or only rarely,"
-            self._count(self.unseen, name, why, content.is_in(new.implode()), cells)
-        if column.kind != "number":
-            return content
-        values = without_codes(content.cast(pl.Float64), self._source.options.na)
-        return self._in_trained_unit(column.format, values, unit, cells)
+            self._count(self.unseen, name, why, values.is_in(unseen.implode()), cells)
 
-    def _in_trained_unit(
-        self, trained: Format, values: pl.Series, unit: str, cells: Cells
-    ) -> pl.Series:
-        """A spreadsheet shows 0.12 as 12%, and saves the one or the other by file type."""
+    def _numbers(self, trained: Format, values: pl.Series, unit: str, cells: Cells) -> pl.Series:
+        """Numbers that had this `unit`, as floats in the training table's unit."""
+        values = without_missing_codes(values.cast(pl.Float64), self._source.options.na)
         column, notes = f"Column {quoted(cells.name)}", self._source.notes
         if unit == "%" and trained.fractions:
+            # A spreadsheet shows 0.12 as 12%, and saves the one or the other by file type.
             notes.append(f"{column} held fractions in training, so 12% is read as 0.12.")
             percent = cells.values.str.contains("[%％]")
             return (values / 100).zip_with(percent, values)
@@ -182,13 +190,14 @@ class Batches:
         return values
 
     def _count(
-        self, records: dict[str, Unused], name: str, why: str, strays: pl.Series, cells: Cells
+        self, records: dict[str, UnusedValues], name: str, why: str, where: pl.Series, cells: Cells
     ) -> None:
-        if not strays.any():
+        """Add the cells that `where` marks to the column's record."""
+        if not where.any():
             return
-        place = cells.place(strays.arg_true()[0])
-        record = records.setdefault(name, Unused(name, why, place))
-        found = as_text(cells.values.filter(strays))
+        place = cells.place(where.arg_true()[0])
+        record = records.setdefault(name, UnusedValues(name, why, place))
+        found = as_text(cells.values.filter(where))
         record.count += len(found)
         new = found.unique(maintain_order=True).head(_EXAMPLES)
         record.examples = list(dict.fromkeys([*record.examples, *new]))[:_EXAMPLES]
@@ -201,10 +210,11 @@ def open_new_rows(path: StrPath, options: ReadOptions, trained: Mapping[str, Any
 
 
 def _headers(needed: Collection[str], source: Source) -> dict[str, str]:
+    """The file's own spelling of each needed column."""
     headers = source.match(needed)
     if absent := [name for name in needed if name not in headers]:
         which = "Column {} is" if len(absent) == 1 else "Columns {} are"
-        fault = f"{which.format(examples(absent, 10))} missing from {source.file}."
-        needs = listed(needed, 50)
+        fault = f"{which.format(examples(absent, most=10))} missing from {source.file}."
+        needs = listed(needed, most=50)
         raise ValueError(message(t"{fault} The model needs: {needs}.{source.hint}"))
     return headers

@@ -9,6 +9,13 @@ from ...runtime.parsing import MISSING_IN_TEXT
 from ...runtime.wording import counted, examples, quoted
 from ..formats.cells import stripped
 
+# So many other two-letter codes make "NA" one too.
+_LEAST_CODES_BESIDE_NA = 3
+# More distinct values than this, and than half the rows, are identifiers.
+_MOST_LABELS = 100
+# So many short values in both cases, as in a and A, b and B, are an alphabet.
+_LEAST_LETTERS_OF_AN_ALPHABET = 10
+# One word that mixes letters and digits.
 _CODE = r"^\S*([0-9]\S*[a-zA-Z]|[a-zA-Z]\S*[0-9])\S*$"
 
 
@@ -20,6 +27,7 @@ def tidy(values: pl.Series, na: Sequence[str], not_missing: Collection[str]) -> 
 
 
 def _normalised(values: pl.Series) -> pl.Series:
+    """Stripped text, with one encoding of each accent and space."""
     words = stripped(values)
     if (words.str.len_bytes() == words.str.len_chars()).all():
         return words
@@ -29,19 +37,20 @@ def _normalised(values: pl.Series) -> pl.Series:
 def tidy_training(
     values: pl.Series, na: Sequence[str], notes: list[str], *, merge_case: bool
 ) -> pl.Series:
-    """The same for a whole column, which also shows what "NA" and letter case mean in it."""
+    """`tidy` for a whole training column, which also shows what "NA" and letter case mean in it."""
     written = values.unique().drop_nulls()
     words = _normalised(written)
     keeps_na = "NA" not in na and _is_na_a_code(words)
     tidied = tidy(words, na, ["NA"] if keeps_na else [])
-    if (gaps := tidied.is_null() & (words != "")).any():
-        count = int(values.is_in(written.filter(gaps).implode()).sum())
-        notes.append(gap_note(words.filter(gaps), count))
+    if (missing := tidied.is_null() & (words != "")).any():
+        count = int(values.is_in(written.filter(missing).implode()).sum())
+        notes.append(missing_note(words.filter(missing), count))
     if (changed := written.ne_missing(tidied)).any():
         values = values.replace(written.filter(changed), tidied.filter(changed))
     distinct = tidied.unique()
     if merge_case and _folded(distinct).n_unique() < len(distinct):
-        values = values.replace(merges) if (merges := _case_merges(values, notes)) else values
+        merges = _case_merges(values, notes)
+        return values.replace(merges) if merges else values
     return values
 
 
@@ -50,14 +59,16 @@ def _folded(words: pl.Series) -> pl.Series:
     return words.str.normalize("NFKC").str.replace_all("’", "'", literal=True).str.to_lowercase()
 
 
-def gap_note(spellings: pl.Series, count: int) -> str:
+def missing_note(spellings: pl.Series, count: int) -> str:
+    """The remark that these spellings, in `count` rows, were read as missing."""
     return f"read {examples(spellings.unique().sort())} as missing in {counted(count, 'row')}"
 
 
 def _is_na_a_code(words: pl.Series) -> bool:
-    """Beside EU, AS and AF it is North America, and beside ZA, BW and AO it is Namibia."""
+    """Whether "NA" is a value: North America beside EU, AS and AF, or Namibia beside ZA and BW."""
     others = words.filter(~words.is_in(list(MISSING_IN_TEXT)))
-    return len(others) >= 3 and others.str.contains("^[A-Z]{2}$").all() and "NA" in words
+    are_codes = len(others) >= _LEAST_CODES_BESIDE_NA and others.str.contains("^[A-Z]{2}$").all()
+    return are_codes and "NA" in words
 
 
 def _case_merges(values: pl.Series, notes: list[str]) -> dict[str, str]:
@@ -81,25 +92,21 @@ def _case_merges(values: pl.Series, notes: list[str]) -> dict[str, str]:
 
 
 def _are_identifiers(words: pl.DataFrame) -> bool:
-    mostly_distinct = words.height > max(100, int(words["count"].sum()) / 2)
+    mostly_distinct = words.height > max(_MOST_LABELS, int(words["count"].sum()) / 2)
     return mostly_distinct or int(words["word"].str.contains(_CODE).sum()) * 2 > words.height
 
 
 def _case_has_meaning(
     spellings: list[list[str]], counts: list[list[int]], words: pl.DataFrame
 ) -> bool:
-    """Slips are rarer than the right spelling, or at least look like typing.
+    """Whether spellings that differ only in case are different values, and not typing errors.
 
-    Variants that are about as common as each other are meant when they have inner capitals (hid
-    and hId), fill an alphabet, or are all that the column holds (AA, Aa and aa).
+    Errors are much rarer than the right spelling. Variants that are about as common as each other
+    are meant if they have inner capitals (hid and hId), fill an alphabet, or are all that the
+    column holds (AA, Aa and aa).
     """
     even = [group for group, n in zip(spellings, counts, strict=True) if n[1] * 2 >= n[0]]
-    return (
-        any(_has_inner_capital(group[:2]) for group in even)
-        or sum(len(group[0]) <= 2 for group in even) >= 10
-        or any(len(group) == words.height for group in even)
-    )
-
-
-def _has_inner_capital(words: Collection[str]) -> bool:
-    return any(re.match(r"[a-z]+[A-Z]", word) for word in words)
+    has_inner_capital = any(re.match(r"[a-z]+[A-Z]", word) for group in even for word in group[:2])
+    is_alphabet = sum(len(group[0]) <= 2 for group in even) >= _LEAST_LETTERS_OF_AN_ALPHABET
+    fills_column = any(len(group) == words.height for group in even)
+    return has_inner_capital or is_alphabet or fills_column

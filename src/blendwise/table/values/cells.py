@@ -1,4 +1,4 @@
-"""A column's cells as whole numbers, numbers, booleans, dates or text, and their gaps."""
+"""One column of cells, the kind that the user declared for it, and its missing values."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +14,7 @@ from ..formats import limits
 from ..formats.cells import as_text
 from ..formats.source import ROW_NUMBER, ReadOptions, Source
 
+MICROSECONDS_A_SECOND = 1_000_000
 # Each kind that `columns=` takes, and the command line's option for it.
 KIND_OPTIONS = {
     "number": "--number",
@@ -29,20 +30,21 @@ def declared_kinds(columns: Any, find: Callable[[str], str]) -> dict[str, str]:
     if not isinstance(columns, Mapping | None):
         raise ValueError(f'columns must be a dict such as {{"zip": "category"}}; got {columns!r}.')
     for name, kind in (columns or {}).items():
-        if kind not in (*KIND_OPTIONS, "number:.", "number:,") and str(kind)[:5] != "date:":
+        has_format = kind in ("number:.", "number:,") or str(kind).startswith("date:")
+        if not has_format and kind not in list(KIND_OPTIONS):
             raise ValueError(
                 f"columns gives {quoted(name)} the kind {kind!r}. The kinds are "
-                f'{examples(KIND_OPTIONS, 5)}, "number:MARK" and "date:FORMAT".'
+                f'{examples(KIND_OPTIONS, most=5)}, "number:MARK" and "date:FORMAT".'
             )
     return {find(str(name)): kind for name, kind in (columns or {}).items()}
 
 
 def column_option(name: str, setting: str) -> Message:
     """How each front declares the kind of a column."""
-    kind, _, pattern = setting.partition(":")
-    flags = (
-        f"--date-format {quoted(pattern)}" if pattern else f"{KIND_OPTIONS[kind]} {quoted(name)}"
-    )
+    kind, _, format = setting.partition(":")
+    flags = f"{KIND_OPTIONS[kind]} {quoted(name)}"
+    if format:
+        flags = f"{'--date-format' if kind == 'date' else '--decimal'} {quoted(format)}"
     return option(f"columns={{{quoted(name)}: {quoted(setting)}}}", flags)
 
 
@@ -63,6 +65,7 @@ class Cells:
 
     @classmethod
     def of_file(cls, source: Source, batch: pl.DataFrame, name: str) -> Self:
+        """A column of one of the source's batches."""
         values = _simplified(batch[name].alias(""))
         cells = cls(name, values, lambda row: source.place(batch[ROW_NUMBER][row]), source.options)
         most = limits.MAX_CELL_CHARACTERS
@@ -80,6 +83,7 @@ class Cells:
         return replace(self, kind=kind, options=options)
 
     def describe(self, position: int) -> str:
+        """The start of a message about one value."""
         value = quoted(self.values[position])
         return f"Column {quoted(self.name)} has {value} in {self.place(position)}"
 
@@ -90,6 +94,7 @@ def _longest(lengths: pl.Series) -> int:
 
 
 def _simplified(values: pl.Series) -> pl.Series:
+    """Any column as Int64, Float64, Boolean, Datetime or String. A duration becomes seconds."""
     dtype = values.dtype
     if dtype in (pl.String, pl.Boolean):
         return values
@@ -104,37 +109,37 @@ def _simplified(values: pl.Series) -> pl.Series:
     if dtype in (pl.Date, pl.Datetime):
         return values.cast(pl.Datetime("us"))
     if dtype == pl.Duration:
-        return values.dt.total_microseconds() / 1e6
+        return values.dt.total_microseconds() / MICROSECONDS_A_SECOND
     return as_text(values)
 
 
 def may_have_nan(values: pl.Series) -> bool:
-    """A test that is far quicker than `is_nan` on each of a thousand short columns."""
+    """False if there is no NaN. It is far quicker than `is_nan` on a thousand short columns."""
     return math.isnan(values.sum())
 
 
-def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
+def with_nulls(values: pl.Series, where: pl.Series) -> pl.Series:
     """`values` with nulls at the positions that `where` marks."""
     where = where.fill_null(False)
     return values.set(where, None) if where.any() else values
 
 
-def are_gaps(words: pl.Series, na: Sequence[str]) -> pl.Series:
+def are_missing(words: pl.Series, na: Sequence[str]) -> pl.Series:
     """Which of these stripped cells mean "no value" in a column of numbers or dates."""
     spellings = [*MISSING_AMONG_NUMBERS, *(word.lower() for word in na)]
     return words.str.to_lowercase().is_in(spellings).fill_null(True)
 
 
-def without_codes(values: pl.Series, na: Sequence[str]) -> pl.Series:
+def without_missing_codes(values: pl.Series, na: Sequence[str]) -> pl.Series:
     """Numbers with nulls for those, such as -999, that the user named as missing."""
     if not na or not values.dtype.is_numeric():
         return values
     codes = pl.Series(list(na)).cast(pl.Float64, strict=False)
-    return blanked(values, values.cast(pl.Float64).is_in(codes.implode()))
+    return with_nulls(values, values.cast(pl.Float64).is_in(codes.implode()))
 
 
-def spread(words: pl.Series, distinct: pl.Series, results: pl.Series) -> pl.Series:
-    """For each word, the result of that one among the `distinct` words, or else null."""
+def map_distinct(words: pl.Series, distinct: pl.Series, results: pl.Series) -> pl.Series:
+    """Map each word to the result at its position in `distinct`, and any other word to null."""
     if not len(distinct):
         return results.clear(len(words))
     return words.replace_strict(distinct, results, default=None, return_dtype=results.dtype)

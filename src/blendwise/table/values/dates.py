@@ -8,12 +8,15 @@ from datetime import datetime
 import polars as pl
 
 from ...runtime.messages import message, option
-from ...runtime.parsing import DATE_ORDERS, date_readings, has_dots
+from ...runtime.parsing import DATE_ORDERS, DAY_NUMBER_OF_1970, DAY_NUMBERS, date_readings, has_dots
 from ..formats.cells import stripped
-from .cells import are_gaps, blanked, spread
+from .cells import MICROSECONDS_A_SECOND, are_missing, map_distinct, with_nulls
 
+# The standard formats, by the length of their text.
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
-_DAYS_BEFORE_1970 = 25_569
+_SECONDS_A_DAY = 86_400
+# The first value that is not missing is looked for among so many.
+_PEEKED_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,13 @@ class Dates:
     """The best readings of a text column, by the order or the format that gives each.
 
     There are several when the values leave the order open, as 01/02/2024 does. The key is empty
-    when no value depends on an order.
+    when no value depends on an order. `unparsed` marks the values that are not missing and no date.
     """
 
     readings: dict[str, pl.Series]
-    strays: pl.Series
+    unparsed: pl.Series
     has_offsets: bool = False
+    has_day_numbers: bool = False
 
     @property
     def found(self) -> pl.Series:
@@ -34,6 +38,7 @@ class Dates:
         return next(iter(self.readings.values()))
 
     def first_unclear(self) -> int:
+        """The position of the first value on which the readings differ."""
         first, *others = self.readings.values()
         return min(p for other in others for p in first.ne_missing(other).arg_true().head(1))
 
@@ -44,10 +49,18 @@ def order_of(pattern: str) -> str:
     return "".join(sorted("dmy", key=lambda code: codes.find(f"%{code}")))
 
 
-def from_serials(numbers: pl.Series) -> pl.Series:
-    """Dates from a spreadsheet's count of days, for the years 1927 to 2173."""
-    days = blanked(numbers, ~numbers.is_between(10_000, 99_999)) - _DAYS_BEFORE_1970
-    return ((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(pl.Datetime("us"))
+def with_day_numbers(dates: Dates, text: pl.Series) -> Dates:
+    """The `dates` of a text column, where unparsed values may be a spreadsheet's day numbers."""
+    if not dates.unparsed.any():
+        return dates
+    days = stripped(text).cast(pl.Float64, strict=False)
+    is_day_number = dates.unparsed & days.is_between(*DAY_NUMBERS).fill_null(False)
+    if not is_day_number.any():
+        return dates
+    seconds = (with_nulls(days, ~is_day_number) - DAY_NUMBER_OF_1970) * _SECONDS_A_DAY
+    times = (seconds.round().cast(pl.Int64) * MICROSECONDS_A_SECOND).cast(pl.Datetime("us"))
+    readings = {key: times.zip_with(is_day_number, each) for key, each in dates.readings.items()}
+    return Dates(readings, dates.unparsed & ~is_day_number, dates.has_offsets, has_day_numbers=True)
 
 
 def could_be_dates(text: pl.Series) -> bool:
@@ -56,22 +69,22 @@ def could_be_dates(text: pl.Series) -> bool:
 
 
 def read_dates(text: pl.Series, na: Sequence[str], pattern: str | None = None) -> Dates:
-    """`pattern` is used unless the usual spellings explain more of the values."""
+    """Find the dates in a text column, by `pattern` unless the usual spellings explain more."""
     if not (pattern or na) and (iso := _all_iso(text)) is not None:
         return Dates({"": iso}, iso.clear(len(iso)).cast(pl.Boolean))
     words = stripped(text)
     distinct = words.drop_nulls().unique(maintain_order=True)
-    distinct = distinct.filter(~are_gaps(distinct, na))
+    distinct = distinct.filter(~are_missing(distinct, na))
     readings, has_offsets = _distinct_readings(distinct, pattern)
-    readings = {key: spread(words, distinct, dates) for key, dates in readings.items()}
+    readings = {key: map_distinct(words, distinct, dates) for key, dates in readings.items()}
     unread = next(iter(readings.values())).is_null()
-    strays = unread & words.is_in(distinct.implode()) if unread.any() else unread
-    return Dates(readings, strays, has_offsets)
+    unparsed = unread & words.is_in(distinct.implode()) if unread.any() else unread
+    return Dates(readings, unparsed, has_offsets)
 
 
 def _all_iso(text: pl.Series) -> pl.Series | None:
     """The dates, if all are in the one standard form. This is many times quicker."""
-    first = text.head(100).drop_nulls().first()
+    first = text.head(_PEEKED_ROWS).drop_nulls().first()
     if not isinstance(first, str) or not re.match(r"\d{4}-", first) or len(first) not in _ISO:
         return None
     dates = by_format(text, _ISO[len(first)].replace(" ", "T" if "T" in first else " "))
@@ -79,6 +92,7 @@ def _all_iso(text: pl.Series) -> pl.Series | None:
 
 
 def _distinct_readings(words: pl.Series, pattern: str | None) -> tuple[dict[str, pl.Series], bool]:
+    """`Dates.readings` and `Dates.has_offsets` for distinct words."""
     stated = by_format(words, pattern) if pattern else None
     if pattern and stated is not None and not stated.has_nulls():
         return {pattern: stated}, "z" in pattern
@@ -94,6 +108,7 @@ def _distinct_readings(words: pl.Series, pattern: str | None) -> tuple[dict[str,
 
 
 def by_format(words: pl.Series, pattern: str) -> pl.Series:
+    """The dates in a `strptime` format, with nulls for other values."""
     try:
         chrono = pattern.replace(".%f", "%.f")
         dates = words.str.to_datetime(chrono, time_unit="us", strict=False, cache=False)
@@ -107,7 +122,8 @@ def by_format(words: pl.Series, pattern: str) -> pl.Series:
     is_ancient = dates < datetime(1000, 1, 1)
     if not is_ancient.any():
         return dates
-    return blanked(dates, is_ancient & ~words.str.contains("0[0-9]{3}") | (dates < datetime.min))
+    has_short_year = is_ancient & ~words.str.contains("0[0-9]{3}")
+    return with_nulls(dates, has_short_year | (dates < datetime.min))
 
 
 def _best_orders(words: list[str]) -> dict[str, pl.Series]:

@@ -20,7 +20,7 @@ from ...runtime.schema import Schema
 from ...runtime.wording import quoted
 from ..formats.names import find_column
 from .cells import Cells, column_option, declared_kinds
-from .kinds import Reading, read_together
+from .kinds import ColumnReading, read_together
 from .levels import MIN_ROWS, kept_levels, kept_words
 from .reading import Table
 
@@ -33,22 +33,33 @@ BLANK_NAME = re.compile(r"Unnamed: \d+(\.\d+)?|\s*")
 ISO_DATE = r"^\d{4}-\d\d-\d\d"
 TOO_RARE = f"no value is in {MIN_ROWS} rows"
 # An ID has a different value in this share of the rows, of which there are enough to tell.
-DISTINCT_SHARE, LEAST_ID_ROWS = 0.95, 20
+DISTINCT_SHARE = 0.95
+LEAST_ID_ROWS = 20
 # A column with no more distinct values than both of these is a category.
-FEW_VALUES, FEW_VALUES_SHARE = 100, 0.3
+FEW_VALUES = 100
+FEW_VALUES_SHARE = 0.3
 # Otherwise it is text if this share of its rows have rare values, of so many words on average.
-RARE_SENTENCES_SHARE, SENTENCE_WORDS = 0.1, 3
+RARE_SENTENCES_SHARE = 0.1
+SENTENCE_WORDS = 3
 # Shorter values are titles if enough of the rare ones have a word in common with others. Titles
 # that repeat also make a good category, so more of their rows must be rare.
-DISTINCT_TITLE_SHARE, REPEATED_TITLE_SHARE, RARE_TITLES_SHARE = 0.1, 0.5, 0.25
+DISTINCT_TITLE_SHARE = 0.1
+REPEATED_TITLE_SHARE = 0.5
+RARE_TITLES_SHARE = 0.25
+# A column with more distinct values than this share of its rows hardly repeats.
+REPEATING_SHARE = 0.5
 SAMPLED_TEXTS = 2000
+# Text with up to so many values stays a category for the user's own encoder, numbers or not.
 MOST_ENCODED_LEVELS = 100
+# The start of a type's name is enough. That of an Enum goes on to list every level.
+DTYPE_CHARACTERS = 20
 
 
 def as_table(X: Any) -> Any:
     """A pandas or polars frame, a CSR matrix, a 2-D array, or a 1-D array of texts."""
     X = X.tocsr() if is_sparse(X) else X
-    if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
+    is_list_of_dicts = isinstance(X, list) and X and isinstance(X[0], Mapping)
+    if is_list_of_dicts or isinstance(X, Mapping):
         return pl.DataFrame(X, infer_schema_length=None, strict=False)
     if is_frame(X) and not isinstance(X, pl.DataFrame) and not is_pandas(X):
         X = X.to_pandas()
@@ -93,28 +104,32 @@ def infer_schema(
             raise ValueError(f'Column "{twice[0]}" appears more than once. Give each its own name.')
         container = "pandas" if is_pandas(X) else "polars"
         arrays = [X[label].to_numpy() for label in labels]
-        dtypes = [str(dtype)[:20] for dtype in X.dtypes]
+        dtypes = [str(dtype)[:DTYPE_CHARACTERS] for dtype in X.dtypes]
     else:
         container, named = "array" if X.ndim == 2 else "sequence", False
         arrays = list(X.reshape(len(X), -1).T)
         names, dtypes = [f"x{i}" for i in range(len(arrays))], [""] * len(arrays)
-    prefix = "" if is_frame(X) else "x"
-    declared = declared_kinds(columns, lambda n: find_column(prefix * n.isdigit() + n, names, "X"))
-    drafts = [
-        _Draft(name, values, dtype, declared.get(name, ""))
+
+    def find(name: str) -> str:
+        is_position = name.isdigit() and not is_frame(X)
+        return find_column(f"x{name}" if is_position else name, names, "X")
+
+    declared = declared_kinds(columns, find)
+    inputs = [
+        _TrainingColumn(name, values, dtype, declared.get(name, ""))
         for name, values, dtype in zip(names, arrays, dtypes, strict=True)
     ]
     if file:
-        for draft in drafts:
-            draft.format = file.formats[draft.name]
-            draft.numbers_rows = draft.name in file.row_numbers
+        for each in inputs:
+            each.format = file.formats[each.name]
+            each.may_number_rows = each.name in file.row_numbers
     else:
-        unread = {draft.name: draft for draft in drafts if draft.cells}
-        for reading in read_together([draft.cells for draft in unread.values() if draft.cells]):
-            unread[reading.cells.name].take(reading, needs_all)
-    described = tuple(draft.column(needs_all) for draft in drafts)
+        by_name = dict(zip(names, inputs, strict=True))
+        for reading in read_together([each.cells for each in inputs if each.cells]):
+            by_name[reading.cells.name].adopt(reading, needs_all)
+    described = tuple(each.column(needs_all) for each in inputs)
     schema = Schema(described, len(described), container, named, needs_all)
-    for note in [*(draft.warning for draft in drafts), *left_out_notes(schema)]:
+    for note in [*(each.warning for each in inputs), *left_out_notes(schema)]:
         if note and not quiet:
             warn(note)
     return schema
@@ -131,7 +146,7 @@ def left_out_notes(schema: Schema) -> list[str]:
     return notes
 
 
-class _Draft:
+class _TrainingColumn:
     """A training column on its way to a `Column`.
 
     `kind` is what the values' type makes it, and is "category" for as long as they are `text`.
@@ -142,7 +157,7 @@ class _Draft:
         self.name, self.values, self.dtype = name, values, dtype
         self.declared = setting.partition(":")[0]
         self.is_categorical = dtype.lower().startswith(("categor", "enum"))
-        self.numbers_rows = bool(BLANK_NAME.fullmatch(name))
+        self.may_number_rows = bool(BLANK_NAME.fullmatch(name))
         self.format, self.warning = Format(tidy=True), ""
         self.cells: Cells | None = None
         if self.declared == "ignore":
@@ -151,10 +166,10 @@ class _Draft:
         self.kind = _kind_by_type(name, values)
         setting = setting or ("category" if self.is_categorical else "")
         if self.kind == "category" or setting.partition(":")[0] not in ("", self.kind):
-            self.kind, self.text = "category", _spelled(values)
+            self.kind, self.text = "category", _as_text(values)
             self.cells = Cells(name, self.text, lambda row: f"row {row:,}").declared(setting)
 
-    def take(self, reading: Reading, needs_all: bool) -> None:
+    def adopt(self, reading: ColumnReading, needs_all: bool) -> None:
         """Adopt the reading of the column's text."""
         if error := reading.unclear:
             if self.declared:
@@ -168,14 +183,14 @@ class _Draft:
         if reading.values.dtype == pl.String:
             self.text = self.text if needs_all else reading.values
             return
-        repeats = self.text.n_unique() <= len(self.text) / 2
+        repeats = self.text.n_unique() <= REPEATING_SHARE * len(self.text)
         is_plain = self.text.cast(pl.Float64, strict=False).null_count() == self.text.null_count()
         may_be_codes = bool(self.dtype) and is_plain and reading.values.dtype == pl.Int64
         if repeats and not self.declared:
             # A user's encoder tells "1", "1.0" and "?" apart, so its array form needs categories.
+            is_encoded = needs_all and self.text.n_unique() <= MOST_ENCODED_LEVELS
             is_standard = is_plain or self.text.str.contains(ISO_DATE).all()
-            is_encodable = self.text.n_unique() <= MOST_ENCODED_LEVELS
-            if needs_all and is_encodable and (may_be_codes or not is_standard):
+            if is_encoded and (may_be_codes or not is_standard):
                 return
             if may_be_codes:
                 self.warning = (
@@ -187,19 +202,25 @@ class _Draft:
         self.values = reading.values.to_numpy()
 
     def column(self, needs_all: bool) -> Column:
+        """The column as the schema holds it."""
         column = Column(self.name, self.kind, dtype=self.dtype, format=self.format)
         if self.declared == "ignore":
             return replace(column, left_out=IGNORED)
         if self.kind != "category":
-            return self._measured(column)
+            return self._numeric_column(column)
+        return self._text_column(column, needs_all)
+
+    def _text_column(self, column: Column, needs_all: bool) -> Column:
+        """A column of text as a category, as free text, or as the numbers of true and false."""
         counts = dict(self.text.drop_nulls().alias("level").value_counts().rows())
-        is_free = not (self.declared or self.is_categorical)
-        if is_free and not needs_all and counts and all(v.lower() in TRUTH_VALUES for v in counts):
-            return self._measured(replace(column, kind="number"))
+        is_undeclared = not (self.declared or self.is_categorical)
+        are_truth_values = counts and all(value.lower() in TRUTH_VALUES for value in counts)
+        if is_undeclared and are_truth_values and not needs_all:
+            return self._numeric_column(replace(column, kind="number"))
         present = sum(counts.values())
         is_distinct = _is_distinct(len(counts), present) and not self.declared
         is_id = is_distinct and ID_NAME.search(self.name)
-        if self.declared == "text" or (is_free and not is_id and _is_text(counts, needs_all)):
+        if self.declared == "text" or (is_undeclared and not is_id and _is_text(counts, needs_all)):
             # Only the user's own boosters read words from the matrix.
             common = kept_words(_words(counts), texts=present) if needs_all else ()
             return replace(column, kind="text", levels=common)
@@ -214,7 +235,7 @@ class _Draft:
         is_useless = is_full and not levels and not self.declared
         return replace(column, levels=levels, left_out=TOO_RARE if is_useless else "")
 
-    def _measured(self, column: Column) -> Column:
+    def _numeric_column(self, column: Column) -> Column:
         """A column of numbers or dates."""
         numbers = np.asarray(column.numbers(self.values), dtype=np.float64)
         present = numbers[~np.isnan(numbers)]
@@ -231,15 +252,15 @@ class _Draft:
         return replace(column, format=replace(self.format, fractions=fractions))
 
     def _is_id(self, numbers: Array) -> bool:
-        if (
-            not (self.numbers_rows or ID_NAME.search(self.name))
-            or (numbers != np.floor(numbers)).any()
-        ):
+        """Whether these are distinct whole numbers, under a blank header or an ID's name."""
+        if not (self.may_number_rows or ID_NAME.search(self.name)):
+            return False
+        if (numbers != np.floor(numbers)).any():
             return False
         distinct = len(np.unique(numbers))
-        return (
-            distinct == len(numbers) if self.numbers_rows else _is_distinct(distinct, len(numbers))
-        )
+        if self.may_number_rows:
+            return distinct == len(numbers)
+        return _is_distinct(distinct, len(numbers))
 
 
 def _is_distinct(values: int, rows: int) -> bool:
@@ -247,6 +268,7 @@ def _is_distinct(values: int, rows: int) -> bool:
 
 
 def _kind_by_type(name: str, values: Array) -> str:
+    """The kind that the values' own types show: "number", "date", or else "category"."""
     if values.dtype.kind == "c":
         raise ValueError(f'Complex data not supported: column "{name}" holds complex numbers.')
     if values.dtype.kind in "fiubmM":
@@ -264,7 +286,7 @@ def _kind_by_type(name: str, values: Array) -> str:
     return "date" if all(issubclass(each, datetime.date) for each in types) else "category"
 
 
-def _spelled(values: Array) -> pl.Series:
+def _as_text(values: Array) -> pl.Series:
     texts = [v if type(v) is str else None if is_missing(v) else spelling(v) for v in values]
     return pl.Series(texts, dtype=pl.String)
 
@@ -284,7 +306,7 @@ def _is_text(counts: dict[str, int], needs_all: bool) -> bool:
     if np.mean(lengths) >= SENTENCE_WORDS:
         return True
     # The user's own encoder needs every level, unless hardly any repeats.
-    if len(counts) > (DISTINCT_SHARE if needs_all else 0.5) * rows:
+    if len(counts) > (DISTINCT_SHARE if needs_all else REPEATING_SHARE) * rows:
         return _share_with_common_word(sample) >= DISTINCT_TITLE_SHARE
     if needs_all or rare_share < RARE_TITLES_SHARE:
         return False
@@ -292,6 +314,7 @@ def _is_text(counts: dict[str, int], needs_all: bool) -> bool:
 
 
 def _share_with_common_word(texts: list[str]) -> float:
+    """The share of the texts that have a word of letters in common with several others."""
     common = kept_words(_words(dict.fromkeys(texts, 1)), texts=len(texts))
     spelled_out = set(filter(str.isalpha, common))
     return sum(bool(words(text) & spelled_out) for text in texts) / len(texts)

@@ -12,12 +12,12 @@ MAX_CANDIDATE_WORDS = 600
 
 
 def kept_levels(counts: Mapping[str, int], *, needs_all: bool) -> tuple[str, ...]:
-    """`counts` has each level's rows. The user's own members, with `needs_all`, need every one."""
+    """The levels with enough rows in `counts`, or with `needs_all` every one, for own members."""
     return tuple(sorted(level for level in counts if needs_all or counts[level] >= MIN_ROWS))
 
 
 def kept_words(counts: Mapping[str, int], *, texts: int) -> tuple[str, ...]:
-    """`counts` says how many of the `texts` have each word. One that all have tells nothing."""
+    """The commonest words that enough of the `texts` have, but not all. `counts` says how many."""
     useful = [word for word in counts if MIN_ROWS <= counts[word] < texts]
     useful.sort(key=lambda word: (-counts[word], word))
     return tuple(sorted(useful[:MAX_CANDIDATE_WORDS]))

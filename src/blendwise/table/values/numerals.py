@@ -10,10 +10,12 @@ import polars as pl
 
 from ...runtime.parsing import NUMBER_WITH_MARK, READS_BOTH_WAYS, TRUTH_VALUES, Amount, split_amount
 from ..formats.cells import stripped
-from .cells import are_gaps, blanked, may_have_nan, spread
+from .cells import are_missing, map_distinct, may_have_nan, with_nulls
 
 # The first values, in which a plain column usually shows its decimal point.
 PROVING_ROWS = 50
+# The first values, which spare most columns a cast that would fail.
+_PEEKED_ROWS = 20
 _UNITS_TRIED = 10
 _MULTIPLE = re.compile(
     r"[kKMB]|[万亿億]"
@@ -26,25 +28,28 @@ _ANY_NUMBER = "|".join([*NUMBER_WITH_MARK.values(), "^[-+]?(?i:inf|infinity)$"])
 class Numerals:
     """A text column with everything taken off its numbers that is not digits, marks or a sign.
 
-    `found` is null for gaps and for strays, the values that are not numbers. `plain` holds the
-    values where they are all written as a program writes them.
+    `found` is null for missing values, and for the `unparsed` ones, which are not numbers. `plain`
+    holds the values where they are all written as a program writes them.
     """
 
     found: pl.Series
-    strays: pl.Series
+    unparsed: pl.Series
     plain: pl.Series | None = None
     unit: str = ""
+
+    @property
+    def are_plain_integers(self) -> bool:
+        return self.plain is not None and self.plain.dtype == pl.Int64
 
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks that some value proves."""
-        if self.plain is not None and self.plain.dtype == pl.Int64:
+        if self.are_plain_integers:
             return set()
-        first = filter(
-            None, self.found.head(PROVING_ROWS).to_list() if self.plain is not None else ()
-        )
-        if any("." in text and not re.match(READS_BOTH_WAYS, text) for text in first):
-            return {"."}
+        if self.plain is not None:
+            first = filter(None, self.found.head(PROVING_ROWS).to_list())
+            if any("." in text and not re.match(READS_BOTH_WAYS, text) for text in first):
+                return {"."}
         marked = self.found.filter(self.found.str.contains("[.,]"))
         clear = marked.filter(~marked.str.contains(READS_BOTH_WAYS))
         return {
@@ -53,14 +58,14 @@ class Numerals:
 
     def first_unclear(self) -> int | None:
         """The position of the first value such as 1.234, which depends on the decimal mark."""
-        if self.plain is not None and self.plain.dtype == pl.Int64:
+        if self.are_plain_integers:
             return None
         positions = self.found.str.contains(READS_BOTH_WAYS).arg_true()
         return positions[0] if len(positions) else None
 
     def values(self, mark: str) -> pl.Series:
         """The numbers. `mark` is the decimal mark of those values that read both ways."""
-        if self.plain is not None and (mark == "." or self.plain.dtype == pl.Int64):
+        if self.plain is not None and (mark == "." or self.are_plain_integers):
             return self.plain
         fits = self.found.str.contains(NUMBER_WITH_MARK[mark]) | ~self.found.str.contains("[.,]")
         pointed = self.found.str.replace_all(",", "", literal=True)
@@ -73,8 +78,8 @@ class Numerals:
 
 def first_code(numerals: Numerals) -> str | None:
     """A value with leading zeros or too many digits, in a column without fractions."""
-    found, plain = numerals.found, numerals.plain
-    if plain is not None and plain.dtype == pl.Int64:
+    found = numerals.found
+    if numerals.are_plain_integers:
         codes = found.filter(found.str.starts_with("0") & (found.str.len_bytes() > 1))
     elif numerals.marks or found.str.contains("[.,eE]").any():
         return None
@@ -86,14 +91,18 @@ def first_code(numerals: Numerals) -> str | None:
 def plain_numerals(text: pl.Series) -> Numerals | None:
     """The numbers, if every one is written as a program writes it."""
     for dtype in (pl.Int64, pl.Float64):
-        # The first few values spare most columns a cast that would fail.
-        if _cast(text.head(20), dtype) is not None and (values := _cast(text, dtype)) is not None:
-            has_nan = dtype == pl.Float64 and may_have_nan(values) and values.is_nan().any()
-            return None if has_nan else Numerals(text, values.is_null().clear(len(text)), values)
+        if _cast(text.head(_PEEKED_ROWS), dtype) is None:
+            continue
+        if (values := _cast(text, dtype)) is None:
+            continue
+        if dtype == pl.Float64 and may_have_nan(values) and values.is_nan().any():
+            return None
+        return Numerals(text, unparsed=values.is_null().clear(len(text)), plain=values)
     return None
 
 
 def _cast(text: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    """The text as this type, if every value fits it."""
     values = text.cast(dtype, strict=False)
     return values if values.null_count() == text.null_count() else None
 
@@ -108,14 +117,14 @@ def read_numerals(
     if not na and (plain := plain_numerals(text)):
         return plain
     words = stripped(text)
-    words = blanked(words, are_gaps(words, na))
+    words = with_nulls(words, are_missing(words, na))
     if plain := plain_numerals(words):
         return plain
     if truth_values:
         words = words.str.to_lowercase().replace_strict(TRUTH_VALUES, default=words)
     has_symbols = words.str.contains("[^0-9.,-]|.-").any()
     digits, unit = _without_unit(words, unit) if has_symbols else (words, "")
-    digits = blanked(digits, ~digits.str.contains(_ANY_NUMBER))
+    digits = with_nulls(digits, ~digits.str.contains(_ANY_NUMBER))
     return Numerals(digits, digits.is_null() & words.is_not_null(), unit=unit)
 
 
@@ -130,12 +139,12 @@ def _without_unit(words: pl.Series, unit: str) -> tuple[pl.Series, str]:
     unit = unit or _commonest_unit(rows)
     digits = [amount.digits if amount and amount.is_in(unit) else None for amount in amounts]
     is_used = any(amount.unit and amount.is_in(unit) for amount in rows)
-    found = spread(words, distinct, pl.Series(digits, dtype=pl.String))
+    found = map_distinct(words, distinct, pl.Series(digits, dtype=pl.String))
     return found.fill_null(words), unit if is_used else ""
 
 
 def _commonest_unit(rows: Counter[Amount]) -> str:
-    """`rows` counts the numbers with each unit, and with none.
+    """The column's unit, or "". `rows` counts the numbers with each unit, and with none.
 
     A symbol always counts, and a word if most numbers have it. A word for a multiple must be on
     every number, since "3 million" beside 500 is not 3.
@@ -145,6 +154,7 @@ def _commonest_unit(rows: Counter[Amount]) -> str:
             return amount.unit
         having = sum(rows[each] for each in rows if each.unit and each.is_in(amount.unit))
         is_multiple = _MULTIPLE.fullmatch(amount.unit)
-        if having > 1 and having > (rows.total() - 1 if is_multiple else rows.total() / 2):
+        is_common = having == rows.total() if is_multiple else having > rows.total() / 2
+        if is_common and having > 1:
             return amount.unit
     return ""

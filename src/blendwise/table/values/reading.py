@@ -1,7 +1,8 @@
 """Read a whole file for training, with each column as its type."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -12,9 +13,9 @@ from ...runtime.wording import listed, quoted
 from ..formats.cells import as_text, stripped
 from ..formats.opening import open_source
 from ..formats.source import ReadOptions, Source, StrPath
-from .cells import Cells, column_option, declared_kinds
-from .kinds import Reading, read_together
-from .loading import Loaded, load
+from .cells import Cells, column_option, declared_kinds, may_have_nan
+from .kinds import ColumnReading, read_together
+from .numerals import PROVING_ROWS, plain_numerals
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Table:
     formats: dict[str, Format]
     notes: list[str]
     row_numbers: list[str]
-    _loaded: Loaded = field(repr=False)
+    _loaded: _Loaded = field(repr=False)
 
     @property
     def file(self) -> str:
@@ -88,19 +89,22 @@ def read_table(
     return pl.DataFrame([column for column in table.frame if column.name not in left_out])
 
 
-def read_source(source: Source, declared: Mapping[str, str] | None = None) -> Table:
+def read_source(
+    source: Source, declared: Mapping[str, str] | None = None, needed: Collection[str] | None = None
+) -> Table:
     """The whole of an opened file, with some columns' kinds `declared` as for `columns=`.
 
     A column that is declared as neither numbers nor dates keeps its digits and its letter case.
+    One that could be read in two ways is an error, or stays text if only others are `needed`.
     """
     declared = declared or {}
-    loaded = load(source, declared)
+    loaded = _load(source, declared)
     names = _used_names(source, loaded.cells)
     columns = [_cells(loaded, name).declared(declared.get(name, "")) for name in names]
     readings = read_together(columns, source.separator)
     typed, row_numbers = {}, []
     for name, reading in zip(names, readings, strict=True):
-        if reading.unclear:
+        if reading.unclear and (needed is None or name in needed):
             raise reading.unclear
         values, kind = reading.values, reading.cells.kind
         typed[name] = values.cast(pl.Categorical) if kind == "category" else values
@@ -111,7 +115,7 @@ def read_source(source: Source, declared: Mapping[str, str] | None = None) -> Ta
     return Table(source, pl.DataFrame(typed), formats, notes, row_numbers, loaded)
 
 
-def _cells(loaded: Loaded, name: str) -> Cells:
+def _cells(loaded: _Loaded, name: str) -> Cells:
     cells = Cells.of_file(loaded.source, loaded.cells, name)
     has_point = name in loaded.converted and cells.values.dtype == pl.Float64
     return replace(cells, decimal=".") if has_point else cells
@@ -133,13 +137,90 @@ def _used_names(source: Source, raw: pl.DataFrame) -> list[str]:
     return [name for name in source.names if name not in unused]
 
 
-def _column_notes(readings: list[Reading]) -> list[str]:
+def _column_notes(readings: list[ColumnReading]) -> list[str]:
     """One sentence for each distinct remark, naming the columns that it applies to."""
     named: dict[str, list[str]] = {}
     for reading in readings:
         for note in reading.notes:
             named.setdefault(note, []).append(quoted(reading.cells.name))
     return [
-        message(t"Column{'s' if len(names) > 1 else ''} {listed(names, 5)}: {note}.")
+        message(t"Column{'s' if len(names) > 1 else ''} {listed(names, most=5)}: {note}.")
         for note, names in named.items()
     ]
+
+
+# Text takes twice the memory of a number, and would be held beside it. So a column that starts with
+# plain numbers is converted batch by batch, and is read again as text if it does not stay plain.
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """All of a file's cells. The `converted` columns are text in the file, and numbers here."""
+
+    source: Source
+    cells: pl.DataFrame
+    converted: Collection[str]
+
+    def written(self, name: str) -> pl.Series:
+        values = self.cells[name]
+        if name not in self.converted:
+            return values
+        if values.dtype == pl.Int64:
+            return values.cast(pl.String)
+        return _read_again(self.source, [name])[name]
+
+
+def _load(source: Source, declared: Collection[str]) -> _Loaded:
+    """Read all cells. The `declared` columns, and a file of one batch, stay as they are."""
+    batches = source.filled_batches()
+    first = list(islice(batches, 2))
+    # With these options, a number may also be a missing value or a date.
+    converts = len(first) > 1 and not (source.options.na or source.options.date_format)
+    names = [name for name in source.names if converts and name not in declared]
+    started = _number_types(first[0].head(PROVING_ROWS), names)
+    types, parts = dict(started), []
+    for batch in chain(first, batches):
+        numbers = _converted(batch, types)
+        types = {name: types[name] for name in numbers}
+        parts.append(pl.DataFrame({column.name: column for column in batch} | numbers))
+    if failed := [name for name in started if name not in types]:
+        text = _read_again(source, failed)
+        parts = [pl.DataFrame([each for each in part if each.name not in text]) for part in parts]
+        return _Loaded(source, pl.concat(parts).hstack(text), types)
+    return _Loaded(source, pl.concat(parts), types)
+
+
+def _number_types(head: pl.DataFrame, names: list[str]) -> dict[str, pl.DataType]:
+    """The columns that start with whole numbers, or with fractions that prove a decimal point."""
+    types: dict[str, pl.DataType] = {}
+    for name in names:
+        text = head[name].alias("")
+        numerals = plain_numerals(text) if text.dtype == pl.String and text.count() else None
+        if numerals and numerals.marks:
+            types[name] = pl.Float64()
+        elif numerals and numerals.are_plain_integers:
+            types[name] = pl.Int64()
+    return types
+
+
+def _converted(batch: pl.DataFrame, types: Mapping[str, pl.DataType]) -> dict[str, pl.Series]:
+    """Those of the columns that hold only such numbers in this batch too."""
+    converted = {}
+    for name, dtype in types.items():
+        text = batch[name]
+        numbers = text.cast(dtype, strict=False)
+        if dtype == pl.Int64:
+            is_plain = numbers.cast(pl.String).equals(text)  # Unlike 007 or +1.
+        else:
+            is_plain = numbers.null_count() == text.null_count() and not may_have_nan(numbers)
+        if is_plain:
+            converted[name] = numbers
+    return converted
+
+
+def _read_again(source: Source, names: list[str]) -> pl.DataFrame:
+    """Some columns' text, without repeating the source's notes."""
+    noted = len(source.notes)
+    parts = [pl.DataFrame([batch[name] for name in names]) for batch in source.batches(names)]
+    del source.notes[noted:]
+    return pl.concat(parts)

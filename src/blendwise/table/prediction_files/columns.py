@@ -1,4 +1,4 @@
-"""Tell a file's predictions from its IDs, fold numbers, and copies of the target and features."""
+"""What the columns of a prediction file hold: a class's probability, an ID, or a mere copy."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,9 @@ from ...runtime.wording import quoted
 from ..formats.names import match_columns, name_key
 from ..values.infer import ID_NAME
 from ..values.reading import Table
-from .class_names import ClassNames
 from .joining import ID
 
+_CLASS_PREFIX = re.compile(r"^(proba|prob|probability|pred|class|p)[_ ]", re.IGNORECASE)
 # These two are matched against `name_key`.
 _BOOKKEEPING = re.compile(r"(k|cv)?fold(id|no|number)?|index|indexlevel0|unnamed:0")
 _TARGET_NAMES = re.compile(r"y|ytrue|true|truth|groundtruth|target|label|actual|observed")
@@ -22,8 +22,40 @@ _TARGET_NAMES = re.compile(r"y|ytrue|true|truth|groundtruth|target|label|actual|
 _COPY_TOLERANCE = 1e-6
 
 
+class ClassNames:
+    """Finds the position of a class among `classes`, whatever its letter case or a ".0"."""
+
+    def __init__(self, classes: Sequence[Any], target: str) -> None:
+        self._target_prefix = re.compile(rf"^{re.escape(target)}[_ ]", re.IGNORECASE)
+        self._positions = {_label_key(label): index for index, label in enumerate(classes)}
+        self._positions |= {str(label): index for index, label in enumerate(classes)}
+
+    def of_label(self, text: str) -> int | None:
+        return self._positions.get(text, self._positions.get(_label_key(text)))
+
+    def of_column(self, name: str) -> int | None:
+        """The class of a column called "proba_yes", "yes", "class_yes" or "<target>_yes"."""
+        unprefixed = [prefix.sub("", name) for prefix in (_CLASS_PREFIX, self._target_prefix)]
+        for label in (name.removeprefix("proba_"), name, *unprefixed):
+            if (position := self.of_label(label)) is not None:
+                return position
+        return None
+
+    def of_member_column(self, name: str) -> tuple[str, int | None]:
+        """The member and the class of a column called "gbm:proba_yes", "proba_yes" or "gbm"."""
+        splits = [(name[: m.start()], name[m.end() :]) for m in re.finditer(":", name)]
+        for member, rest in [("", name), *splits]:
+            if (position := self.of_column(rest)) is not None:
+                return member, position
+        return name, None
+
+
+def _label_key(label: Any) -> str:
+    return re.sub(r"^(-?\d+)\.0*$", r"\1", str(label).strip().casefold())
+
+
 class ColumnRoles:
-    """Judges the columns of prediction files by the truth table.
+    """Tells predictions from IDs, fold numbers, and copies of the truth table's columns.
 
     `set_aside` are the truth's columns that have a role of their own, such as the weights.
     """
@@ -73,6 +105,7 @@ class ColumnRoles:
         return ids, chosen or like_target
 
     def _shared(self, table: Table, names: list[str]) -> dict[str, str]:
+        """The truth's own spelling of each of these columns that it has too."""
         return match_columns(names, self._truth.frame.columns, table.file)
 
     def _is_named_like_target(self, name: str) -> bool:
@@ -111,16 +144,17 @@ class ColumnRoles:
 
 
 def is_bookkeeping(name: str) -> bool:
+    """Whether a column is named like fold numbers or a frame's index."""
     return bool(_BOOKKEEPING.fullmatch(name_key(name)))
 
 
 def _is_copy(values: pl.Series, original: pl.Series) -> bool:
-    """A member may be named like one of the truth's columns, but then has other fractions."""
+    """Whether a column repeats the truth's of that name. A member so named has other fractions."""
     return values.dtype != pl.Float64 or _are_close(values, original)
 
 
 def _is_remark(values: pl.Series, has_ids: bool) -> bool:
-    """Text is a remark, unless it could be the ID that the rows lack."""
+    """Whether a column is text, and cannot be the ID that the rows lack."""
     is_text = values.dtype == pl.String and values.count() > 0
     return is_text and (has_ids or values.n_unique() < len(values))
 
