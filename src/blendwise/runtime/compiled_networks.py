@@ -18,7 +18,7 @@ import numpy as np
 from .arrays import Array
 from .dense import Network
 from .features import Indicators, Ramps
-from .kernels import Kernel, aligned_zeros
+from .kernels import CACHE_LINE_BYTES, Kernel, aligned_zeros
 from .steps import Average, Chain, Concat, Linear, Step, chain
 from .threads import LANES, in_threads
 
@@ -31,7 +31,7 @@ MIN_ROWS_IN_LANES = 32
 # This many inputs are added to this many outputs at once, with their weights in registers.
 TILE = 4
 # Skipping zeros pays below this share of inputs that are not zero, in a layer at least so wide.
-MAX_SPARSE_SHARE, MIN_SPARSE_WIDTH = 0.3, 32
+MAX_SPARSE_SHARE, MIN_SPARSE_WIDTH = 0.25, 32
 # The outputs of so many rows fill a cache line, and are put into their lanes together.
 ROWS_A_LINE = 8
 # How an input comes from its source.
@@ -135,13 +135,16 @@ def _layout(parts: list[Step], network: Network, dtype: Any, columns: int) -> tu
         weights[0][:, ramp + 1] += weights[0][:, ramp]
     layers = []
     for layer, (each, biases) in enumerate(zip(weights, network.biases, strict=True)):
-        by_input = np.concatenate([_in_tiles(each, axis=1), biases], axis=1)
+        by_input = np.concatenate([_padded(each, axis=1), biases], axis=1)
         halves = np.split(by_input, 2 if layer == 0 and network.gated else 1, axis=2)
-        layers.append(np.concatenate([_in_tiles(half, axis=2) for half in halves], axis=2))
+        layers.append(np.concatenate([_padded(half, axis=2) for half in halves], axis=2))
     sizes = np.array([(layer.shape[1] - 1, layer.shape[2]) for layer in layers], np.int64)
-    parameters = np.hstack([layer.reshape(len(layer), -1) for layer in layers])
+    flat = np.hstack([layer.reshape(len(layer), -1) for layer in layers])
+    flat = _padded(flat, axis=1, multiple=CACHE_LINE_BYTES)
+    parameters = aligned_zeros(flat.size, dtype).reshape(flat.shape)
+    parameters[:] = flat
     origins = np.column_stack([kinds, sources]).astype(np.int64)
-    return origins, np.column_stack(settings), sizes, parameters.astype(dtype, order="C")
+    return origins, np.column_stack(settings), sizes, parameters
 
 
 def _input_table(parts: list[Step], columns: int) -> Array:
@@ -161,9 +164,8 @@ def _input_table(parts: list[Step], columns: int) -> Array:
     return np.vstack(rows, dtype=np.float64)
 
 
-def _in_tiles(array: Array, axis: int) -> Array:
-    """With zeros at the end of an axis, up to a multiple of `TILE`."""
-    return np.pad(array, {axis: (0, -array.shape[axis] % TILE)})
+def _padded(array: Array, axis: int, multiple: int = TILE) -> Array:
+    return np.pad(array, {axis: (0, -array.shape[axis] % multiple)})
 
 
 def _forward(X: Array, sums: Array, gated: bool, *layout: Array) -> None:
