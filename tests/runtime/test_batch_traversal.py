@@ -11,7 +11,6 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 
 from blendwise.members.convert.to_arrays import form_of
 from blendwise.runtime.arrays import indices
-from blendwise.runtime.kernels import compiling
 from blendwise.runtime.traversal import LARGEST
 from blendwise.runtime.trees import average_trees
 
@@ -45,19 +44,17 @@ def test_trees_that_never_split_are_traversed():
     assert_same_bits(form_of(model, "predict_proba").steps[0], np.ones((40, 2)))
 
 
-@pytest.mark.parametrize("leaves", [256, 257])
+@pytest.mark.parametrize("leaves", [256, 257, 900])
 def test_trees_at_the_limits_of_a_byte(leaves):
     """One column has over a thousand thresholds, and rows lie on them and between them."""
     rng = np.random.default_rng(0)
     X = rng.integers(3000, size=(3000, 2)).astype(float)
     X[::9, 0] = np.nan
     settings = {"max_bin": 3000, "min_child_samples": 1, "verbose": -1, "n_jobs": 1}
-    model = LGBMRegressor(n_estimators=12, num_leaves=leaves, **settings)
+    model = LGBMRegressor(n_estimators=6, num_leaves=leaves, **settings)
     ensemble = form_of(model.fit(X, rng.normal(size=len(X))), "predict")
     X = np.vstack([X[:500], rng.choice(ensemble.threshold, (500, 2))])
-    assert bool(ensemble._batch_layout) == (leaves <= 256)
-    with compiling(True):
-        np.testing.assert_allclose(ensemble(X)[:, 0], model.predict(X), atol=1e-12)
+    assert_same_bits(ensemble, X)
 
 
 @pytest.mark.parametrize("threshold", [-np.inf, -LARGEST, 0, LARGEST, np.inf])

@@ -8,6 +8,9 @@ that turns left keeps its place. A *plane* holds a byte for each row. For a numb
 many of a run of 127 thresholds it exceeds, or else a bit for a gap. For a category, it has a bit
 for each of 8 levels. A *move* takes the rows at one place to another, if their byte in a plane,
 less the bits outside a mask, is above a rank. A *source* is a column, read as one of those kinds.
+
+A tree with too many leaves for a byte is the sum of *pieces*. Each has a run of its leaves and the
+splits above them, and gives zero to the rows that end elsewhere.
 """
 
 import numpy as np
@@ -19,79 +22,110 @@ from .traversal import LARGEST, Nodes
 
 # So many rows go through all the trees together, which keeps their planes in the cache.
 ROWS = 8 * LANES
-BITS, MAX_LEAVES = 8, 256
+BITS, MAX_PLACES = 8, 256
+# The other places of a piece are for the ways out of it, of which a deep tree has many.
+LEAVES_OF_A_PIECE = 200
 MAX_RANK, GAP_BIT = 127, 128
 # The kernel makes this many moves for each time that it loads and stores the rows' places.
 MOVES_A_PASS = 4
-# It adds up the leaves of this many trees for each time that it loads and stores the rows' sums.
-TREES_A_PASS = 4
+# It adds up the leaves of this many pieces for each time that it loads and stores the rows' sums.
+PIECES_A_PASS = 4
 
 
 def batch_layout(trees: Nodes) -> tuple[Array, ...]:
     """The arrays that a traversal by node reads, moves first, or none if it cannot be used."""
     is_leaf = trees.left == np.arange(len(trees.left))
-    tree_of = trees.roots.searchsorted(np.arange(len(is_leaf)), side="right") - 1
-    splits = np.flatnonzero(~is_leaf)
-    leaf_counts = np.bincount(tree_of[is_leaf])
-    reached = np.concatenate([trees.roots, trees.left[splits], trees.left[splits] + 1])
-    is_reached_once = np.bincount(reached, minlength=len(is_leaf)) == 1
-    if leaf_counts.max() > MAX_LEAVES or not is_reached_once.all():
+    splits_by_depth = _splits_by_depth(trees, is_leaf)
+    if splits_by_depth is None:
         return ()
-    places = _places(trees, splits, tree_of[splits])
-    leaf_starts = leaf_counts.cumsum() - leaf_counts
-    leaves = np.zeros(leaf_counts.sum() + 1)
-    leaves[(leaf_starts[tree_of] + places)[is_leaf]] = trees.values[trees.slot[is_leaf], 0]
+    first_leaf, leaf_count = _leaf_ranges(trees, splits_by_depth)
+    node, piece, outputs = _pieces(trees, first_leaf, leaf_count)
+    is_split = ~is_leaf[node]
+    right = np.where(is_split, trees.left[node] + 1, node)
+    distinct, starts, found = _distinct(first_leaf[np.append(node, right)], np.tile(piece, 2))
+    if np.diff(starts).max() > MAX_PLACES:
+        return ()
+    leaves = np.zeros(len(distinct) + 1)
+    leaves[found[: len(node)][~is_split]] = trees.values[trees.slot[node[~is_split]], 0]
+    here, there = (found.reshape(2, -1) - starts[piece])[:, is_split]
 
-    node, byte = _bytes_to_test(trees, splits)
-    by_set, threshold = trees.slot[node] >= 0, trees.threshold[node]
-    column, gaps_go_right = np.divmod(trees.feature[node].astype(np.int64), 2)
+    split, tests, cuts, plane_layout = _tests(trees, node[is_split])
+    moves = here[split] | there[split] << 8 | tests << 16
+    moves, bounds = _in_passes(moves, np.bincount(piece[is_split][split], minlength=len(outputs)))
+
+    # The pieces of each output keep their order. One that fills a pass has no moves, and adds zero.
+    by_piece, passes = np.column_stack([bounds[:-1], bounds[1:], starts[:-1], outputs]), []
+    for output in np.unique(outputs):
+        own = by_piece[outputs == output]
+        passes += [own, np.tile([0, 0, len(distinct), output], (-len(own) % PIECES_A_PASS, 1))]
+    whole = (each.astype(np.uint32) for each in (np.vstack(passes), *plane_layout))
+    return moves.astype(np.uint64), leaves, cuts, *whole
+
+
+def _splits_by_depth(trees: Nodes, is_leaf: Array) -> list[Array] | None:
+    """None if the trees are too deep for a byte, or if two splits share a child."""
+    children = np.append(trees.left[~is_leaf], trees.left[~is_leaf] + 1)
+    if (np.bincount(np.append(trees.roots, children), minlength=len(is_leaf)) != 1).any():
+        return None
+    by_depth, nodes = [], trees.roots
+    while len(splits := nodes[~is_leaf[nodes]]):
+        by_depth.append(splits)
+        nodes = np.append(trees.left[splits], trees.left[splits] + 1)
+        if len(by_depth) >= MAX_PLACES:
+            return None
+    return by_depth
+
+
+def _leaf_ranges(trees: Nodes, splits_by_depth: list[Array]) -> tuple[Array, Array]:
+    """The first of the leaves under each node, counted from its tree's left, and their number."""
+    first, count = np.zeros(len(trees.left), np.int64), np.ones(len(trees.left), np.int64)
+    for splits in reversed(splits_by_depth):
+        count[splits] = count[trees.left[splits]] + count[trees.left[splits] + 1]
+    for splits in splits_by_depth:
+        left = trees.left[splits]
+        first[left], first[left + 1] = first[splits], first[splits] + count[left]
+    return first, count
+
+
+def _pieces(trees: Nodes, first_leaf: Array, leaf_count: Array) -> tuple[Array, Array, Array]:
+    """The nodes of each piece in turn, parents first; their pieces; and each piece's output."""
+    tree_leaves, tree_nodes = leaf_count[trees.roots], np.diff(trees.roots, append=len(trees.left))
+    sizes = np.where(tree_leaves <= MAX_PLACES, MAX_PLACES, LEAVES_OF_A_PIECE)
+    tree_pieces = (tree_leaves - 1) // sizes + 1
+    size, start = sizes.repeat(tree_nodes), (tree_pieces.cumsum() - tree_pieces).repeat(tree_nodes)
+    counts = (first_leaf + leaf_count - 1) // size - first_leaf // size + 1
+    piece = (start + first_leaf // size).repeat(counts) + _counted_up(counts)
+    order = piece.argsort(kind="stable")
+    node = np.arange(len(counts)).repeat(counts)
+    return node[order], piece[order], trees.output.repeat(tree_pieces)
+
+
+def _tests(trees: Nodes, splits: Array) -> tuple[Array, Array, Array, tuple[Array, ...]]:
+    """Each move's position in `splits`; its mask, rank and plane as one number; and the
+    thresholds and other arrays from which the planes are filled."""
+    # A split by a set has a move for each of the set's bytes, but an empty one would move no row.
+    set_bytes = (trees.levels[trees.feature[splits] // 2] + 1) // BITS + 1
+    counts = np.where(trees.slot[splits] >= 0, set_bytes, 1)
+    split, byte = np.arange(len(splits)).repeat(counts), _counted_up(counts)
+    slot = trees.slot[splits[split]]
+    mask = np.full(len(split), MAX_RANK)
+    mask[slot >= 0] = trees.sets[(slot + byte)[slot >= 0]]
+    split, byte, by_set, mask = (each[mask > 0] for each in (split, byte, slot >= 0, mask))
+
+    threshold = np.where(by_set, 0, trees.threshold[splits[split]])
+    column, gaps_go_right = np.divmod(trees.feature[splits[split]].astype(np.int64), 2)
     sources, source = np.unique(2 * column + by_set, return_inverse=True)
-    cuts, cut_starts, cut = _distinct(np.where(by_set, 0, threshold), source)
+    cuts, cut_starts, cut = _distinct(threshold, source)
     run, rank = np.divmod(cut - cut_starts[source], MAX_RANK)
     offsets, plane_starts, plane = _distinct(np.where(by_set, BITS * byte, MAX_RANK * run), source)
-    # To such a node, a gap is infinity, and infinity is the largest finite number.
-    parts_gaps = (gaps_go_right == 1) & ~by_set
-    rank[parts_gaps & (threshold == LARGEST)] = MAX_RANK
-    mask = np.where(parts_gaps & (threshold < np.inf), MAX_RANK | GAP_BIT, MAX_RANK)
-    mask[by_set] = trees.sets[(trees.slot[node] + byte)[by_set]]
-    here, there = places[node], places[trees.left[node] + 1]
-    moves = here | there << 8 | mask << 16 | rank << 24 | plane << 32
-    moves, move_bounds = _in_passes(moves, np.bincount(tree_of[node], minlength=len(trees.roots)))
-
-    # The trees of each output keep their order. One that fills a pass has no moves, and adds zero.
-    by_tree = np.column_stack([move_bounds[:-1], move_bounds[1:], leaf_starts, trees.output])
-    passes = []
-    for output in np.unique(trees.output):
-        own = by_tree[trees.output == output]
-        passes += [own, np.tile([0, 0, len(leaves) - 1, output], (-len(own) % TREES_A_PASS, 1))]
+    # Where gaps go right, a gap counts as infinity, and infinity as the largest finite number.
+    moves_gaps = (gaps_go_right == 1) & ~by_set & (threshold < np.inf)
+    mask[moves_gaps] |= GAP_BIT
+    rank[moves_gaps & (threshold == LARGEST)] = MAX_RANK
 
     columns, is_category = np.divmod(sources, 2)
-    by_source = (columns, is_category, trees.levels[columns], cut_starts, plane_starts)
-    whole = (np.vstack(passes), offsets, *by_source)
-    return moves.astype(np.uint64), leaves, cuts, *(each.astype(np.uint32) for each in whole)
-
-
-def _places(trees: Nodes, splits: Array, tree_of_split: Array) -> Array:
-    """Each node's place: 0 for a root, and n for the right child of its tree's nth split."""
-    places = np.zeros(len(trees.left), np.int64)
-    first_split = tree_of_split.searchsorted(tree_of_split)
-    places[trees.left[splits] + 1] = 1 + np.arange(len(splits)) - first_split
-    # A left child has its parent's place. Each round doubles the length of these links.
-    ancestor = np.arange(len(places))
-    ancestor[trees.left[splits]] = splits
-    for _ in range(BITS):
-        ancestor = ancestor[ancestor]
-    return places[ancestor]
-
-
-def _bytes_to_test(trees: Nodes, splits: Array) -> tuple[Array, Array]:
-    """Each move's node, and its byte of the node's set. An empty byte would move no row."""
-    by_set = trees.slot[splits] >= 0
-    counts = np.where(by_set, (trees.levels[trees.feature[splits] // 2] + 1) // BITS + 1, 1)
-    node, byte = splits.repeat(counts), _counted_up(counts)
-    is_needed = ~by_set.repeat(counts)
-    is_needed[~is_needed] = trees.sets[(trees.slot[node] + byte)[~is_needed]] > 0
-    return node[is_needed], byte[is_needed]
+    plane_layout = offsets, columns, is_category, trees.levels[columns], cut_starts, plane_starts
+    return split, mask | rank << 8 | plane << 16, cuts, plane_layout
 
 
 def _distinct(values: Array, group: Array) -> tuple[Array, Array, Array]:
@@ -103,7 +137,7 @@ def _distinct(values: Array, group: Array) -> tuple[Array, Array, Array]:
 
 
 def _in_passes(moves: Array, counts: Array) -> tuple[Array, Array]:
-    """The moves, and each tree's bounds. A pass is filled with repeats, which move no row."""
+    """The moves, and each piece's bounds. A pass is filled with repeats, which move no row."""
     padded = counts + -counts % MOVES_A_PASS
     first, last = (counts.cumsum() - counts).repeat(padded), (counts.cumsum() - 1).repeat(padded)
     return moves[np.minimum(first + _counted_up(padded), last)], np.append(0, padded.cumsum())
@@ -116,11 +150,11 @@ def _counted_up(counts: Array) -> Array:
 
 def _traverse_by_node(X: Array, sums: Array, *layout: Array) -> None:
     """`X` and `sums` are transposed. Indices are unsigned, since Numba tests others for sign."""
-    moves, leaves, cuts, trees, offsets = layout[:5]
+    moves, leaves, cuts, pieces, offsets = layout[:5]
     columns, is_category, levels, cut_starts, plane_starts = layout[5:]
     u = np.uint64
     planes = aligned_zeros(len(offsets) * ROWS, np.uint8).reshape(len(offsets), ROWS)
-    places = aligned_zeros(TREES_A_PASS * ROWS, np.uint8).reshape(TREES_A_PASS, ROWS)
+    places = aligned_zeros(PIECES_A_PASS * ROWS, np.uint8).reshape(PIECES_A_PASS, ROWS)
     codes = np.empty(ROWS, np.int64)
     for first in range(0, X.shape[1], ROWS):
         rows = min(ROWS, X.shape[1] - first)
@@ -133,14 +167,14 @@ def _traverse_by_node(X: Array, sums: Array, *layout: Array) -> None:
                 thresholds = cuts[cut_starts[source] : cut_starts[source + 1]]
                 _fill_with_ranks(planes[own], offsets[own], values, thresholds, codes)
         lanes = (rows + LANES - 1) // LANES * LANES
-        for tree in range(0, len(trees), TREES_A_PASS):
-            for k in range(TREES_A_PASS):
-                _make_moves(moves, trees[tree + k, 0], trees[tree + k, 1], planes, lanes, places, k)
-            starts = trees[tree, 2], trees[tree + 1, 2], trees[tree + 2, 2], trees[tree + 3, 2]
-            output = trees[tree, 3]
+        for at in range(0, len(pieces), PIECES_A_PASS):
+            for k in range(PIECES_A_PASS):
+                _make_moves(moves, pieces[at + k, 0], pieces[at + k, 1], planes, lanes, places, k)
+            starts = pieces[at, 2], pieces[at + 1, 2], pieces[at + 2, 2], pieces[at + 3, 2]
+            output = pieces[at, 3]
             for row in range(rows):
                 total = sums[output, u(first + row)]
-                for k in range(TREES_A_PASS):
+                for k in range(PIECES_A_PASS):
                     total += leaves[u(starts[k]) + u(places[k, row])]
                 sums[output, u(first + row)] = total
 
@@ -180,22 +214,22 @@ def _fill_with_ranks(
 
 
 def _make_moves(
-    moves: Array, start: int, stop: int, planes: Array, lanes: int, places: Array, tree: int
+    moves: Array, start: int, stop: int, planes: Array, lanes: int, places: Array, piece: int
 ) -> None:
-    """Take all rows from a tree's root to their leaves."""
+    """Take all rows from a piece's root to their leaves."""
     u, byte = np.uint64, np.uint8
     for row in range(lanes):
-        places[tree, row] = 0
+        places[piece, row] = 0
     for at in range(start, stop, MOVES_A_PASS):
         this_pass = moves[at], moves[at + 1], moves[at + 2], moves[at + 3]
         for row in range(lanes):
-            place = places[tree, row]
+            place = places[piece, row]
             for move in this_pass:
                 here, there = byte(move), byte(move >> u(8))
                 mask, rank = byte(move >> u(16)), byte(move >> u(24))
                 turns = byte(planes[move >> u(32), row] & mask) > rank
                 place = there if turns & (place == here) else place
-            places[tree, row] = place
+            places[piece, row] = place
 
 
 BY_NODE = Kernel(

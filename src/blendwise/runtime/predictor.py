@@ -36,6 +36,7 @@ MIN_ROW_CELLS, MAX_ROW_CELLS = 256, 4000
 MIN_BATCH_ROWS = 64
 # Members take a batch's matrix so many rows at a time, which keeps their features in the cache.
 CACHED_ROWS = 16 * LANES
+WARM_UP_ROWS = 4 * LANES
 MOST_CLASSES = 1000
 MOST_BYTES_OF_CLASSES = 2**24
 
@@ -205,9 +206,11 @@ class Predictor(Displayed):
         X = self.schema.accept(X)
         if not count_rows(X):
             raise ValueError("warm_up needs a row to predict.")
-        with compiling(True):
-            for rows in (1, LANES):
-                self.blend(take_rows(X, np.zeros(rows, np.intp)))
+        # One row and a batch take different loops.
+        for rows in (1, WARM_UP_ROWS):
+            with compiling(True):
+                predict = self.blend if self.intervals is None else self._locate
+                predict(take_rows(X, np.zeros(rows, np.intp)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a `.blend` file."""

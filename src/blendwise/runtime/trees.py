@@ -14,8 +14,10 @@ from .steps import Step
 from .threads import LANES, in_batches, in_threads
 from .traversal import BY_ROW, Nodes, row_layout, traverse_in_numpy
 
-# Trees of more moves than this are quicker to traverse by row than by node.
-MAX_MOVES = 800
+# Trees of more moves are quicker to traverse by row than by node. Few rows afford fewer moves.
+MAX_MOVES, MAX_MOVES_A_ROW = 800, 3
+# Below this, most lanes of a traversal by node would be empty.
+MIN_ROWS_BY_NODE = LANES // 4
 # A path is one row through one tree. NumPy takes so long for a call, and for each path.
 NUMPY_SECONDS, NUMPY_SECONDS_A_PATH = 0.001, 1.5e-7
 MAX_PATHS_IN_NUMPY = 200_000
@@ -34,15 +36,25 @@ class Trees(Nodes, Step):
         if self.single_precision:
             X = X.astype(np.float32).astype(np.float64)
         paths = len(X) * len(self.roots)
-        if self._suits_batch(len(X)):
-            kernel, traverse, paths_for_threads = BY_NODE, self._by_node, PATHS_FOR_THREADS_BY_NODE
+        seconds = NUMPY_SECONDS + NUMPY_SECONDS_A_PATH * paths
+        if self._goes_by_node(len(X), seconds):
+            traverse, in_parallel = self._by_node, paths > PATHS_FOR_THREADS_BY_NODE
+        elif BY_ROW.pays(seconds):
+            traverse, in_parallel = self._by_row, paths > PATHS_FOR_THREADS_BY_ROW
         else:
-            kernel, traverse, paths_for_threads = BY_ROW, self._by_row, PATHS_FOR_THREADS_BY_ROW
-        if not kernel.pays(NUMPY_SECONDS + NUMPY_SECONDS_A_PATH * paths):
-            sums = in_batches(self._in_numpy, X, max(MAX_PATHS_IN_NUMPY // len(self.roots), 1))
-        else:
-            sums = in_threads(traverse, X) if paths > paths_for_threads else traverse(X)
-        return sums + self.base
+            rows = max(MAX_PATHS_IN_NUMPY // len(self.roots), 1)
+            return in_batches(self._in_numpy, X, rows) + self.base
+        return (in_threads(traverse, X) if in_parallel else traverse(X)) + self.base
+
+    def _goes_by_node(self, rows: int, numpy_seconds: float) -> bool:
+        """Work by node grows with a tree's nodes, and work by row with its depth."""
+        if rows < MIN_ROWS_BY_NODE or self.values.shape[1] > 1:
+            return False
+        affordable_moves = len(self.roots) * min(MAX_MOVES, MAX_MOVES_A_ROW * rows)
+        # The layout takes a while to make, so it is asked last.
+        if len(self.left) // 2 > affordable_moves or not BY_NODE.pays(numpy_seconds):
+            return False
+        return bool(self._batch_layout) and len(self._batch_layout[0]) <= affordable_moves
 
     def _by_node(self, X: Array) -> Array:
         sums = np.zeros((len(self.base), len(X)))
@@ -58,15 +70,6 @@ class Trees(Nodes, Step):
         sums = np.zeros((len(X), len(self.base)))
         traverse_in_numpy(X, sums, *self._row_layout)
         return sums
-
-    def _suits_batch(self, rows: int) -> bool:
-        """Work by node grows with a tree's nodes, and work by row with its depth."""
-        if rows < LANES // 4 or self.values.shape[1] > 1:
-            return False
-        affordable = MAX_MOVES * len(self.roots) * min(rows / LANES, 1)
-        if len(self.left) // 2 > affordable:
-            return False
-        return bool(self._batch_layout) and len(self._batch_layout[0]) <= affordable
 
     @cached_property
     def _batch_layout(self) -> tuple[Array, ...]:
