@@ -110,7 +110,8 @@ def _tests(trees: Nodes, splits: Array) -> tuple[Array, Array, Array, tuple[Arra
     slot = trees.slot[splits[split]]
     mask = np.full(len(split), MAX_RANK)
     mask[slot >= 0] = trees.sets[(slot + byte)[slot >= 0]]
-    split, byte, by_set, mask = (each[mask > 0] for each in (split, byte, slot >= 0, mask))
+    needed = mask > 0
+    split, byte, by_set, mask = split[needed], byte[needed], slot[needed] >= 0, mask[needed]
 
     threshold = np.where(by_set, 0, trees.threshold[splits[split]])
     column, gaps_go_right = np.divmod(trees.feature[splits[split]].astype(np.int64), 2)

@@ -97,6 +97,7 @@ def to_days(value: Any, format: Format = _NO_FORMAT) -> float:
         value = None if format.is_gap(text) else format.date(text)
     if is_missing(value):
         return math.nan
+    value = getattr(value, "start_time", value)  # A pandas period is the time at which it starts.
     if not isinstance(value, datetime.date | np.datetime64):
         raise TypeError("expected a date")
     if isinstance(value, datetime.datetime):
