@@ -1,6 +1,6 @@
 """Time and peak memory of reading a generated table, beside pandas.read_csv.
 
-python benchmarks/reading.py [--rows 100000 1000000] [--cases pandas table pieces] [--out FILE]
+python benchmarks/reading.py [--rows 100000 1000000] [--cases pandas table batches] [--out FILE]
 """
 
 import argparse
@@ -36,17 +36,17 @@ kinds = {f"{prefix}{i}": "number" for prefix in "xn" for i in range(4)}
 kinds |= {"city": "text", "plan": "text", "joined": "date"}
 columns = {name: Column(name, kind) for name, kind in kinds.items()}
 """
-PIECES = (
+BATCHES = (
     SETUP,
-    "for piece in Batches(open_source(path, ReadOptions()), columns, {}, ['id']): pass",
+    "for batch in Batches(open_source(path, ReadOptions()), columns, {}, ['id']): pass",
 )
 CASES = {
     "pandas": ("csv", "import pandas", "pandas.read_csv(path)"),
     "pandas-dates": ("csv", "import pandas", "pandas.read_csv(path, parse_dates=['joined'])"),
     "table": ("csv", SETUP, "read_source(open_source(path, ReadOptions()))"),
-    "pieces": ("csv", *PIECES),
-    "parquet-pieces": ("parquet", *PIECES),
-    "jsonl-pieces": ("jsonl", *PIECES),
+    "batches": ("csv", *BATCHES),
+    "parquet-batches": ("parquet", *BATCHES),
+    "jsonl-batches": ("jsonl", *BATCHES),
 }
 WRITERS = {"csv": "write_csv", "parquet": "write_parquet", "jsonl": "write_ndjson"}
 

@@ -8,7 +8,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TextIO
@@ -93,7 +95,7 @@ def open_delimited(text: TextFile, options: ReadOptions, notes: list[str]) -> So
 
     def batches(_: Sequence[str]) -> Iterator[pl.DataFrame]:
         body, short_lines = Body(header, file, "line", notes), list[int]()
-        yield from body.data_rows(_batches(dialect, header.names, skip, short_lines))
+        yield from body.data_rows(_prefetched(_batches(dialect, header.names, skip, short_lines)))
         if short_lines := [line for line in short_lines if line not in body.skipped]:
             notes.append(
                 f"{counted(len(short_lines), 'line')} had fewer cells than the header, first line "
@@ -193,9 +195,18 @@ def _have_padded_numbers(rows: list[str]) -> bool:
     return sum(bool(_PADDED_NUMBERS.search(row)) for row in rows) * 2 > len(rows)
 
 
+def _prefetched(batches: Generator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same batches, each read in a thread while the caller works on the one before."""
+    with closing(batches), ThreadPoolExecutor(max_workers=1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
 def _batches(
     dialect: _Dialect, names: list[str], skip: int, short_lines: list[int]
-) -> Iterator[pl.DataFrame]:
+) -> Generator[pl.DataFrame]:
     """The rows after the first `skip` lines, as text."""
     size = BLOCK_CHARACTERS * min(1 + len(names) // _COLUMNS_PER_BLOCK_SIZE, _MOST_BLOCK_SIZES)
     line = skip + 1

@@ -150,13 +150,11 @@ class Batches:
         """A column's final values, once `Conventions` has observed the whole batch."""
         conventions, column = self._conventions, self._columns[name]
         if isinstance(parsed, pl.Series):
+            if column.kind == "number":
+                return self._numbers(column.format, parsed, "", cells)
             if column.kind == "category" and not column.left_out:
                 self._count_unseen(name, parsed, cells)
-            return (
-                self._numbers(column.format, parsed, "", cells)
-                if column.kind == "number"
-                else parsed
-            )
+            return parsed
         why = f"could not be read as a {column.kind}"
         self._count(self.unparsed, name, why, parsed.unparsed, cells)
         if column.format.keep_text:
