@@ -8,12 +8,13 @@ from blendwise.table.values.infer import infer_schema
 from blendwise.table.values.reading import read_source
 
 
-def read_table(path, options=None, as_text=()):
+def read_file(path, options=None, as_text=()):
+    """The whole `Table`, as training reads it."""
     source = open_source(path, options or ReadOptions())
     return read_source(source, {source.find(name): "text" for name in as_text})
 
 
-def read_batches(path, options, kinds, training=None, keep=()):
+def read_batches(path, kinds, training=None, *, options=None, keep=()):
     """New rows as `kinds`, in the formats of the `training` table if there is one."""
     conventions = training.conventions if training else {}
     known = infer_schema(training.frame, file=training, quiet=True).columns if training else ()

@@ -86,9 +86,9 @@ def test_combine_reads_what_fit_writes(run, customers, table, fitting):
 def test_arrays_of_one_class_give_labels_and_probabilities(run, customers):
     rng, churned = np.random.default_rng(2), (customers["churned"] == "yes").to_numpy()
     for name in "ab":
-        chances = 1 / (1 + np.exp(1 - 2 * churned + rng.normal(size=160)))
-        np.save(f"oof_{name}.npy", chances[:120])
-        np.save(f"test_{name}.npy", chances[120:])
+        probabilities = 1 / (1 + np.exp(1 - 2 * churned + rng.normal(size=160)))
+        np.save(f"oof_{name}.npy", probabilities[:120])
+        np.save(f"test_{name}.npy", probabilities[120:])
     files = "oof_a.npy oof_b.npy --apply test_a.npy test_b.npy --out blend.csv"
     assert "roc_auc" in run(f"combine {files} --truth train.csv --target churned --metric auc").out
     table = pl.read_csv("blend.csv")

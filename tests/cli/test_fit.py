@@ -157,3 +157,28 @@ def test_na_among_codes_stays_a_category_and_a_group(fit, run):
     predicted = run("predict model.blend t.csv").table["prediction"].cast(float)
     assert predicted[0] > 8
     assert run("evaluate model.blend t.csv --json").json["rows"] == 80
+
+
+def test_costs_set_the_threshold_and_the_leaderboard(fit, customers):
+    labels = pl.col("churned").replace({"yes": "left, for good", "no": "a=b"})
+    customers.with_columns(labels).write_csv("t.csv")
+    options = "--positive 'left, for good' --cost 'left, for good,a=b=9' --json"
+    results = fit(f"t.csv --target churned {options}").json
+    assert (results["metric"], results["threshold"]) == ("cost", pytest.approx(0.1))
+    assert results["verdict"]["baseline_score"] == pytest.approx(
+        (customers["churned"] == "no").mean()
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("churned --cost yes=5", "expected TRUE,PREDICTED=COST"),
+        ("churned --cost yes,no=high", 'a number after "="'),
+        ("churned --cost yes,maybe=5", 'two of the classes "no", "yes"'),
+        ("churned --cost yes,no=5 --metric f1", "leave out --metric"),
+        ("spend --cost yes,no=5", "--cost needs classes"),
+    ],
+)
+def test_wrong_costs_are_named(refusal, options, message):
+    assert message in refusal(f"fit train.csv --target {options}")

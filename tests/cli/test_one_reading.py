@@ -40,8 +40,6 @@ def table_of_text(seed, number_style, date_style, gap):
 
 @settings(
     max_examples=8,
-    derandomize=True,
-    deadline=None,
     phases=[Phase.generate],
     report_multiple_bugs=False,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
@@ -74,24 +72,23 @@ def test_every_container_and_front_agree(run, seed, number_style, date_style, ga
         np.testing.assert_allclose(from_file.cast(float), expected, atol=1e-5)
 
 
-def test_options_declare_kinds_and_row_numbers_are_left_out(run):
+def test_options_declare_kinds_and_row_numbers_are_left_out(fit):
     rows = np.arange(ROWS)
     sizes = ["many" if row == 9 else str(row % 30) for row in rows]
     table = {"size": sizes, "day": 20240101 + rows % 20, "tag": ["a b", "a c"] * 40, "y": rows / 7}
     pd.DataFrame(table).to_csv("table.csv")
-    fit = "fit table.csv --target y --members linear --folds 2 --jobs 1"
-    printed = run(f"{fit} --number size --date day --text tag").out
+    printed = fit("table.csv --target y --number size --date day --text tag").out
     kinds = {name: column.kind for name, column in load("model.blend").schema_.items()}
     assert kinds == {"size": "number", "day": "date", "tag": "text"}
     assert 'To learn from it, use --number "c1".' in printed
 
 
-def test_a_loaded_model_uses_the_files_decimal_mark_and_missing_values(run):
+def test_a_loaded_model_uses_the_files_decimal_mark_and_missing_values(fit):
     rows = np.arange(ROWS)
     pd.DataFrame({"x": rows * 50.5, "y": rows / 7}).to_csv(
         "t.csv", sep=";", decimal=",", index=False
     )
-    run("fit t.csv --target y --members linear --folds 2 --jobs 1 --na -999 --na unknown")
+    fit("t.csv --target y --na -999 --na unknown")
     schema = load("model.blend").schema_
     cells = ["1.234", 1.234, "1,5", "-999", -999, "Unknown"]
     read = schema.encode([{"x": cell} for cell in cells])[:, 0]

@@ -6,7 +6,7 @@ from sklearn.naive_bayes import GaussianNB
 from blendwise import BlendClassifier, BlendRegressor, load
 
 
-def chances(table):
+def probabilities(table):
     return table["proba_yes"].cast(float).to_numpy()
 
 
@@ -17,7 +17,7 @@ def test_one_row_for_each_row_with_its_id_and_kept_columns_as_written(run, custo
     assert table.columns == ["customer_id", "code", "prediction", "proba_no", "proba_yes"]
     assert table.select("customer_id", "code").equals(new.select("customer_id", "code"))
     assert table["prediction"].to_list() == load("churn.blend").predict(new).tolist()
-    np.testing.assert_allclose(chances(table), load("churn.blend").predict_proba(new)[:, 1])
+    np.testing.assert_allclose(probabilities(table), load("churn.blend").predict_proba(new)[:, 1])
 
 
 def test_the_id_and_the_target_may_be_absent(run, customers):
@@ -31,10 +31,18 @@ def test_a_file_without_rows_gives_a_header(run, customers):
     assert run("predict churn.blend none.csv --json").json == []
 
 
-def test_intervals(run, customers):
+def test_intervals_are_those_of_the_loaded_model(run, customers):
     table = pl.DataFrame(run("predict spend.blend new.csv --interval 0.8 --json").json)
     expected = load("spend.blend").predict_interval(customers[120:], 0.8)
     np.testing.assert_allclose(table.select("lower", "upper"), expected)
+
+
+def test_quantiles_are_those_of_the_loaded_model(run, refusal, customers):
+    table = pl.DataFrame(run("predict spend.blend new.csv --quantile 0.1,0.9 --json").json)
+    expected = load("spend.blend").predict_quantile(customers[120:], [0.1, 0.9])
+    np.testing.assert_allclose(table.select("quantile_0.1", "quantile_0.9"), expected)
+    assert "between 0 and 1" in refusal("predict spend.blend new.csv --quantile 10,90")
+    assert "--quantile is for regression" in refusal("predict churn.blend new.csv --quantile 0.5")
 
 
 @pytest.mark.parametrize(
@@ -106,11 +114,11 @@ def shouted(frame, path):
 def test_a_table_gives_the_same_predictions_in_any_saved_form(
     fit, run, customers, folder, name, save
 ):
-    expected = chances(run("predict churn.blend train.csv").table)
+    expected = probabilities(run("predict churn.blend train.csv").table)
     save(customers[:120], folder / name)
     fit(f"{name} --target churned")
     for line in (f"churn.blend {name}", "model.blend train.csv", f"model.blend {name}"):
-        np.testing.assert_allclose(chances(run(f"predict {line}").table), expected, atol=1e-9)
+        np.testing.assert_allclose(probabilities(run(f"predict {line}").table), expected, atol=1e-9)
 
 
 def test_columns_without_a_header_must_keep_their_places(fit, run, refusal, customers):
@@ -130,7 +138,7 @@ def test_a_model_from_python_keeps_its_odd_categories(run, refusal, customers):
     model.save("python.blend")
     table.write_csv("all.csv")
     predicted = run("predict python.blend all.csv").table
-    np.testing.assert_allclose(chances(predicted), model.predict_proba(X)[:, 1])
+    np.testing.assert_allclose(probabilities(predicted), model.predict_proba(X)[:, 1])
     assert "--target" in refusal("evaluate python.blend all.csv")
     verdict = run("evaluate python.blend all.csv --target churned --json").json["verdict"]
     assert verdict["blend_score"] == pytest.approx(model.evaluate(X, y).verdict.blend_score)

@@ -44,7 +44,7 @@ def test_each_help_ends_with_an_example_that_parses(run, command):
     assert build_parser().parse_args(example[1:]).command == command
 
 
-def test_version(run):
+def test_the_version_is_the_packages(run):
     assert run("--version").out == f"blendwise {blendwise.__version__}\n"
 
 

@@ -33,8 +33,8 @@ def test_from_zipped_tables_to_a_submission_that_matches_its_sample(run, fit, sa
 def test_combine_fills_a_sample(run, sample, customers):
     rng, churned = np.random.default_rng(2), (customers["churned"] == "yes").to_numpy()
     for name in "ab":
-        chances = 1 / (1 + np.exp(1 - 2 * churned + rng.normal(size=160)))
-        frame = customers.select("customer_id", p=chances)
+        probabilities = 1 / (1 + np.exp(1 - 2 * churned + rng.normal(size=160)))
+        frame = customers.select("customer_id", p=probabilities)
         frame[:120].write_csv(f"{name}.csv")
         frame[120:].write_csv(f"{name}_test.csv")
     command = "combine a.csv b.csv --truth train.csv --target churned --apply a_test.csv b_test.csv"
@@ -61,5 +61,5 @@ def test_ids_that_look_like_formulas_stay_as_the_sample_has_them(run, customers)
         ("new.csv --submit labels", "with --submission"),
     ],
 )
-def test_refusals(arguments, message, refusal, sample):
+def test_a_wrong_submission_is_refused(arguments, message, refusal, sample):
     assert message in refusal(f"predict churn.blend {arguments}")

@@ -76,9 +76,12 @@ class Browser:
         self.value("new Promise(done => setTimeout(() => done(0), 200))")
 
     def value(self, script):
-        return self.call("Runtime.evaluate", expression=script, awaitPromise=True)["result"][
-            "value"
-        ]
+        answer = self.call("Runtime.evaluate", expression=script, awaitPromise=True)
+        return answer["result"]["value"]
+
+    def overflow(self):
+        """How many pixels the page is wider than the screen."""
+        return self.value("(page => page.scrollWidth - page.clientWidth)(document.documentElement)")
 
     def requests(self):
         urls = [each["request"]["url"] for each in self.seen("Network.requestWillBeSent")]
@@ -123,10 +126,7 @@ def test_the_page_is_quiet_fits_a_phone_and_shows_names_as_typed(
     assert browser.requests() == [url]
     assert browser.complaints() == []
     assert browser.value("document.querySelectorAll('script, img, i, u').length") == 0
-    assert (
-        browser.value("(page => page.scrollWidth - page.clientWidth)(document.documentElement)")
-        == 0
-    )
+    assert browser.overflow() == 0
     assert browser.value("document.title") == f"Model report: {typed.target}"
     text = browser.value("document.body.innerText")
     labels = typed.labels if model.predictor_.classes else []
@@ -166,6 +166,5 @@ def test_subgroups_fit_a_phone_and_show_names_as_typed(browser, url, tmp_path, f
     model.report(tmp_path / "page.html")
     browser.open(url)
     assert (browser.requests(), browser.complaints()) == ([url], [])
-    overflow = "(page => page.scrollWidth - page.clientWidth)(document.documentElement)"
-    assert browser.value(overflow) == 0
+    assert browser.overflow() == 0
     assert all(name in browser.value("subgroups.innerText") for name in by)

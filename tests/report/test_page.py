@@ -70,16 +70,16 @@ def test_the_threshold_and_lift_tables_match_scikit_learn(fit, page, typed, posi
     label, alone = typed.labels[positive], dict(zip(typed.members, [1, 0], strict=True))
     model = fit(2, final_estimator=alone, threshold=0.35, pos_label=label)
     truth = model.held_out_.y == label
-    chances = model.held_out_.predictions[typed.members[0]][:, positive]
+    probabilities = model.held_out_.predictions[typed.members[0]][:, positive]
     markup = page(model.predictor_)
     rows = table(markup, "thresholds")
     assert [row[0] for row in rows if "in use" in row[0]] == ["0.35 in use"]
     for threshold, _, precision, recall, _ in rows:
-        flagged = chances >= float(threshold.split()[0])
+        flagged = probabilities >= float(threshold.split()[0])
         expected = metrics.precision_recall_fscore_support(truth, flagged, average="binary")[:2]
         shown = [float(each.rstrip("%")) / 100 for each in (precision, recall)]
         assert shown == pytest.approx(expected, abs=6e-4)
-    top = truth[np.argsort(-chances)[:90]].mean()
+    top = truth[np.argsort(-probabilities)[:90]].mean()
     assert table(markup, "tops")[2][::3] == ["Top 30%", f"{top / truth.mean():.1f}×"]
 
 

@@ -69,25 +69,32 @@ def test_ranking_matches_scikit_learn(weights, positive, decimals):
     y, predictions = two_classes(members=1)
     result = combined(y, np.round(predictions, decimals), 2, weights, positive)
     ranking = summary_of(result)["ranking"]
-    truth, chances = result.scored.y == positive, result.decision.chances(result.predictions)
+    truth, probabilities = (
+        result.scored.y == positive,
+        result.decision.probabilities(result.predictions),
+    )
     options = {"sample_weight": result.scored.weights}
-    assert ranking["auc"] == pytest.approx(metrics.roc_auc_score(truth, chances, **options))
+    assert ranking["auc"] == pytest.approx(metrics.roc_auc_score(truth, probabilities, **options))
 
-    exact = np.transpose(metrics.roc_curve(truth, chances, drop_intermediate=False, **options)[:2])
+    exact = np.transpose(
+        metrics.roc_curve(truth, probabilities, drop_intermediate=False, **options)[:2]
+    )
     curve = np.transpose([ranking["curve"]["negatives"], ranking["curve"]["positives"]])
     assert np.abs(curve[:, None] / curve[-1] - exact).sum(axis=2).min(axis=1).max() < 1e-4
 
     table = ranking["thresholds"]
     assert len(table["chances"]) >= 8
     for chance, found, raised in zip(*table.values(), strict=True):
-        flagged = metrics.confusion_matrix(truth, chances >= chance, **options)[:, 1]
+        flagged = metrics.confusion_matrix(truth, probabilities >= chance, **options)[:, 1]
         assert [raised, found] == pytest.approx(flagged, abs=1e-3)
 
 
 def test_calibration_follows_the_weights():
-    chances = np.repeat([0.2, 0.8], 100)
+    probabilities = np.repeat([0.2, 0.8], 100)
     y = np.tile([0, 1], 100)
-    stored = summary_of(combined(y, [chances], 2, np.where(y, 3.0, 1.0)))["ranking"]["calibration"]
+    stored = summary_of(combined(y, [probabilities], 2, np.where(y, 3.0, 1.0)))["ranking"][
+        "calibration"
+    ]
     assert stored["predicted"] == pytest.approx([0.2, 0.8])
     assert stored["actual"] == pytest.approx([0.75, 0.75])
     assert stored["effective_rows"] == [80, 80]

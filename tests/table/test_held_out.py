@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from readers import read_table
+from readers import read_file
 
 from blendwise.table.prediction_files.file import write_held_out
 from blendwise.table.prediction_files.held_out import HeldOutFiles, pair_files
@@ -15,7 +15,7 @@ SECOND = [0.1, 0.8, 0.3]
 
 @pytest.fixture
 def truth(save):
-    return read_table(save("id,x,y\n01,5,no\n02,5,yes\n03,6,no\n04,7,\n", "truth.csv"))
+    return read_file(save("id,x,y\n01,5,no\n02,5,yes\n03,6,no\n04,7,\n", "truth.csv"))
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def truth(save):
         "id,y_no,y_yes\n01,0.9,0.1\n02,0.2,0.8\n03,0.7,0.3\n",
     ],
 )
-def test_forms_of_one_members_file(content, truth, save):
+def test_one_members_file_may_have_any_usual_layout(content, truth, save):
     held_out = HeldOutFiles([save(content, "a.csv")], truth, "y", BINARY)
     assert held_out.rows.tolist() == [0, 1, 2]
     assert list(held_out.predictions) == ["a"]
@@ -62,7 +62,7 @@ def test_faulty_files_are_refused(content, message, truth, save):
         HeldOutFiles([save(content, "a.csv")], truth, "y", BINARY, "id")
 
 
-def test_arrays(truth, tmp_path):
+def test_an_array_holds_a_column_for_each_class_or_the_positive_one(truth, tmp_path):
     np.save(tmp_path / "a.npy", EXPECTED)
     np.save(tmp_path / "b.npy", [0.9, 0.2, 0.7])
     held_out = HeldOutFiles(sorted(tmp_path.glob("*.npy")), truth, "y", BINARY, positive="no")
@@ -109,7 +109,7 @@ def test_the_truth_may_be_one_of_the_files(second_name, truth_name, save):
     first = "id,x,w,y,kfold,pred\nr1,1.5,0.5,no,0,0.1\nr2,2.5,1,yes,1,0.8\nr3,0.5,1,no,0,0.3\n"
     second = f"id,x,y,{second_name}\nr3,0.5,no,0.1\nr2,2.5,yes,0.8\nr1,1.5,no,0.3\n"
     files = [save(first, "a.csv"), save(second, "b.csv")]
-    truth = read_table(save(first, truth_name))
+    truth = read_file(save(first, truth_name))
     held_out = HeldOutFiles(files, truth, "y", BINARY, set_aside=["w"])
     assert list(held_out.predictions) == ["a", "b"]
     assert_allclose(list(held_out.predictions.values()), [SECOND, SECOND[::-1]])
@@ -118,14 +118,14 @@ def test_the_truth_may_be_one_of_the_files(second_name, truth_name, save):
 @pytest.mark.parametrize(("targets", "classes"), [("0,0,1", [0, 1]), ("1.5,2.5,3.5", None)])
 def test_targets_in_another_order_show_that_rows_do_not_line_up(targets, classes, save):
     targets = targets.split(",")
-    truth = read_table(save("\n".join(["y", *targets]), "truth.csv"))
+    truth = read_file(save("\n".join(["y", *targets]), "truth.csv"))
     shuffled = save("y,p\n" + "".join(f"{y},0.5\n" for y in reversed(targets)), "a.csv")
     with pytest.raises(ValueError, match="in another order"):
         HeldOutFiles([shuffled], truth, "y", classes)
 
 
 def test_a_key_of_two_columns_joins_held_out_and_test_files(save):
-    truth = read_table(save("item,shop,y\nA,1,1.5\nA,2,2.5\nB,1,3.5\n", "truth.csv"))
+    truth = read_file(save("item,shop,y\nA,1,1.5\nA,2,2.5\nB,1,3.5\n", "truth.csv"))
     held = [save("shop,item,p\n1,B,3\n2,A,2\n1,A,1\n", "a.csv"), save("p\n1\n2\n4\n", "b.csv")]
     tests = [
         save("item,shop,y\nC,1,10\nC,2,20\nD,1,30\n", "a_test.csv"),
@@ -143,7 +143,7 @@ def test_a_key_of_two_columns_joins_held_out_and_test_files(save):
 
 @pytest.mark.parametrize(("name", "ids"), [("Id", ["7", "8"]), ("image", ["a.png", "b.png"])])
 def test_test_files_keep_an_id_that_the_truth_lacks(name, ids, save):
-    truth = read_table(save("y\n1.5\n2.5\n", "truth.csv"))
+    truth = read_file(save("y\n1.5\n2.5\n", "truth.csv"))
     held = [save("oof\n1\n2\n", "a.csv")]
     test = save(f"{name},y\n{ids[0]},10\n{ids[1]},20\n", "test.csv")
     rows, predictions = HeldOutFiles(held, truth, "y").read_test(pair_files(held, [test]))

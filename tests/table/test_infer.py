@@ -55,7 +55,7 @@ def fitted(X, y, members=("linear",), **settings):
     ],
 )
 @pytest.mark.parametrize("container", [pd.DataFrame, dict])
-def test_kinds_of_column(container, name, values, kind, left_out):
+def test_a_columns_kind_and_use_are_inferred(container, name, values, kind, left_out):
     [column] = infer_schema(as_table(container({name: values})), quiet=True).columns
     assert (column.kind, column.left_out) == (kind, left_out)
 
@@ -136,6 +136,16 @@ def test_whole_numbers_as_text_are_numbers_and_a_warning_says_so():
 def test_a_declared_category_stays_one():
     schema = infer_schema(pd.DataFrame({"x": pd.Categorical([3, 3, 5] * 5)}))
     assert schema["x"].levels == ("3", "5")
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Q", "M", "W", "D"])
+def test_a_pandas_period_is_the_date_on_which_it_starts(frequency):
+    periods = pd.Series([*pd.period_range("1990-01-01", periods=59, freq=frequency), pd.NaT])
+    X, starts = pd.DataFrame({"when": periods}), pd.DataFrame({"when": periods.dt.start_time})
+    y = np.sin(ROWS / 9)
+    model = fitted(X, y)
+    assert model.schema_["when"].kind == "date"
+    np.testing.assert_allclose(model.predict(X), fitted(starts, y).predict(starts))
 
 
 def test_a_name_used_twice_is_refused():

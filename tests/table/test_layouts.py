@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from readers import read_table
+from readers import read_file
 
 from blendwise.table.formats import delimited
 from blendwise.table.formats.opening import open_source
@@ -26,7 +26,7 @@ DATA = "a,1,2,3,4\nb,5,6,7,8\nc,9,10,11,12\nd,13,14,15,16\n"
     ],
 )
 def test_header_rows_are_joined_where_one_cannot_name_the_columns(header, names, save):
-    frame = read_table(save(header + DATA)).frame
+    frame = read_file(save(header + DATA)).frame
     assert frame.columns == names.split(",")
     assert (frame.height, frame.row(0)) == (4, ("a", 1, 2, 3, 4))
 
@@ -37,7 +37,7 @@ def test_pandas_columns_of_three_levels(suffix, tmp_path):
     index = pd.Index(list("abcdefghijkl"), name="id")
     frame = pd.DataFrame([range(n, n + 8) for n in range(12)], index, columns)
     (frame.to_csv if suffix == "csv" else frame.to_excel)(tmp_path / f"t.{suffix}")
-    read = read_table(tmp_path / f"t.{suffix}").frame
+    read = read_file(tmp_path / f"t.{suffix}").frame
     assert read.columns == ["id", *map(" ".join, columns)]
     assert read.rows() == list(frame.itertuples(name=None))
 
@@ -45,17 +45,14 @@ def test_pandas_columns_of_three_levels(suffix, tmp_path):
 def test_descriptions_under_the_names_are_skipped_once_the_names_are_chosen(save):
     path = save("id,Q1,Q2,Q3,Q4\nWho?,Age?,Pay?,Kids?,Cars?\nstr,int,float,int,int\n" + DATA)
     with pytest.raises(ValueError, match="header_row=2 or header_row=1"):
-        read_table(path)
+        read_file(path)
     for row, name in [(1, "Q1"), (2, "Age?")]:
-        table = read_table(path, ReadOptions(header_row=row))
+        table = read_file(path, ReadOptions(header_row=row))
         assert table.frame[name].to_list() == [1, 5, 9, 13]
         assert "under the header as descriptions" in table.notes[-1]
 
 
-@settings(
-    max_examples=40, derandomize=True, deadline=None, database=None,
-    suppress_health_check=list(HealthCheck),
-)  # fmt: skip
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(
     sizes=st.lists(st.sampled_from([3, 40, 130]), min_size=2, max_size=4),
     title=st.sampled_from(["", "Region {}\n", "\nRegion {},\n\n"]),
@@ -76,12 +73,12 @@ def test_blocks_under_repeated_headers_are_one_table(sizes, title, block, save, 
 
 def test_a_repeated_header_in_another_order_is_refused(save):
     with pytest.raises(ValueError, match=r"Line 4 .* in another order"):
-        read_table(save("a,b\n1,2\n3,4\nb,a\n6,5\n8,7\n"))
+        read_file(save("a,b\n1,2\n3,4\nb,a\n6,5\n8,7\n"))
 
 
 @pytest.mark.parametrize("content", ["0,1,2\n5,3,1\n0,1,2\n2,2,2\n", "word\nthe\nword\nis\n"])
 def test_data_may_equal_a_header_of_numbers_or_of_one_word(content, save):
-    assert read_table(save(content)).frame.height == 3
+    assert read_file(save(content)).frame.height == 3
 
 
 @pytest.mark.parametrize(
@@ -94,7 +91,7 @@ def test_data_may_equal_a_header_of_numbers_or_of_one_word(content, save):
     ],
 )
 def test_r_writes_no_name_over_its_row_names(content, save):
-    table = read_table(save(content))
+    table = read_file(save(content))
     assert table.frame.columns == ["c1", "mpg", "name"]
     assert table.frame.drop("c1").rows() == [(18.5, "buick 320"), (15, "vw")]
     assert "one name short" in table.notes[0]
@@ -102,12 +99,17 @@ def test_r_writes_no_name_over_its_row_names(content, save):
 
 def test_a_comma_in_every_value_is_not_taken_for_row_names(save):
     with pytest.raises(ValueError, match="has 3 cells, but the header has 2"):
-        read_table(save("id,price\n1,3,5\n2,4,25\n"))
+        read_file(save("id,price\n1,3,5\n2,4,25\n"))
 
 
 def test_an_absent_column_names_the_skipped_row_that_could_be_the_header(save):
     with pytest.raises(ValueError, match=r'as units: "id, p"\. If those .* header_row=2'):
         open_source(save("Details,Values\nid,p\n1,0.5\n2,0.25\n3,0.5\n"), ReadOptions()).find("p")
+
+
+def test_an_absent_column_says_that_each_line_is_one_cell(save):
+    with pytest.raises(ValueError, match="each line is a single cell"):
+        open_source(save('"a,b,c"\n"1,2,x"\n"3,4,y"\n'), ReadOptions()).find("b")
 
 
 CARS = '18.0   8   307.0\t"chevy, malibu"\n15.0   ?   350.0\t"buick 320"\n9.5    4    97.0\t"vw"\n'
@@ -124,18 +126,18 @@ CARS = '18.0   8   307.0\t"chevy, malibu"\n15.0   ?   350.0\t"buick 320"\n9.5   
     ],
 )
 def test_aligned_numbers_and_a_quoted_name(content, options, save):
-    frame = read_table(save(content), ReadOptions(**options)).frame
+    frame = read_file(save(content), ReadOptions(**options)).frame
     assert frame.rows()[:2] == [(18, 8, 307, "chevy, malibu"), (15, None, 350, "buick 320")]
 
 
 def test_aligned_numbers_and_a_name_without_quotes_name_the_cause(save):
     with pytest.raises(ValueError, match="Put quotes around"):
-        read_table(save("mpg  cyl  name\n18.0   8  vw\n15.0   6  buick skylark\n9.5    4  fiat\n"))
+        read_file(save("mpg  cyl  name\n18.0   8  vw\n15.0   6  buick skylark\n9.5    4  fiat\n"))
 
 
 def test_spaces_inside_tab_separated_cells_separate_nothing(save):
     content = "full name\tnet pay\nAnn Lee\t1 234\nBo Chen\t2 500\n"
-    assert read_table(save(content)).frame.row(0) == ("Ann Lee", 1234)
+    assert read_file(save(content)).frame.row(0) == ("Ann Lee", 1234)
 
 
 def test_an_absent_column_names_the_sheet_that_was_read(save_workbook):
@@ -148,4 +150,4 @@ def test_a_table_is_no_codebook_of_a_summary_by_its_values(save_workbook):
     towns = ["Rome", "Oslo", "Pune"]
     data = [["town", "n"], *([towns[n % 3], n] for n in range(120))]
     path = save_workbook(Data=data, Wide=[towns, *[[1, 2, 3]] * 100])
-    assert read_table(path).frame.columns == ["town", "n"]
+    assert read_file(path).frame.columns == ["town", "n"]

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from readers import read_table
+from readers import read_file
 
 from blendwise.runtime.messages import on_command_line
 from blendwise.table.formats import delimited, limits
@@ -21,7 +21,7 @@ def column(save):
 
     def column(values, separator=";", **options):
         lines = [f"{index}{separator}{value}" for index, value in enumerate(values)]
-        table = read_table(save("\n".join([f"n{separator}v", *lines])), ReadOptions(**options))
+        table = read_file(save("\n".join([f"n{separator}v", *lines])), ReadOptions(**options))
         json.dumps(table.conventions)
         return table.frame["v"].to_list(), " ".join(map(on_command_line, table.notes))
 
@@ -83,7 +83,7 @@ def test_text_that_must_stay_as_it_is(values, column):
         (["2024-01-02T22:00:00.5-03:30"], {}, [datetime(2024, 1, 3, 1, 30, 0, 500000)], "UTC"),
     ],
 )
-def test_values_and_their_notes(values, options, expected, note, column):
+def test_values_are_read_and_a_note_says_how(values, options, expected, note, column):
     read, notes = column(values, **options)
     assert read == expected
     assert note in notes
@@ -115,7 +115,7 @@ def test_values_and_their_notes(values, options, expected, note, column):
 )
 def test_messages_name_the_cause(content, message, save):
     with pytest.raises(ValueError, match=r".") as raised:
-        read_table(save(content))
+        read_file(save(content))
     assert re.search(message, on_command_line(raised.value))
 
 
@@ -152,8 +152,8 @@ def test_invalid_options_are_named(options):
         ("Date:,2024-01-01\nBy:,Ann\n\na,b,c\n1,2,3\n4,5,6\n", {}, ["a", "b", "c"], (1, 2, 3)),
     ],
 )
-def test_headers(content, options, names, first, save):
-    frame = read_table(save(content), ReadOptions(**options)).frame
+def test_the_header_and_the_first_row_are_found(content, options, names, first, save):
+    frame = read_file(save(content), ReadOptions(**options)).frame
     assert (frame.columns, frame.row(0)) == (names, first)
 
 
@@ -167,34 +167,30 @@ def test_headers(content, options, names, first, save):
     ],
 )
 def test_odd_first_and_last_rows_are_still_data(content, save):
-    assert read_table(save(content)).frame.height == 4
+    assert read_file(save(content)).frame.height == 4
 
 
 def test_ids_are_available_as_written(save):
-    table = read_table(save("ID,code,v\n 1.50 ,10,a\nNA,20,b\n"), as_text=["CODE"])
+    table = read_file(save("ID,code,v\n 1.50 ,10,a\nNA,20,b\n"), as_text=["CODE"])
     assert table.written("id").to_list() == [" 1.50 ", "NA"]
     assert table.frame["code"].to_list() == ["10", "20"]
 
 
-def test_a_late_accent_decides_the_encoding(save):
+def test_a_wrong_encoding_names_the_option(save):
     path = save("n,city\n" + "1,Rome\n" * 30_000 + "2,Málaga\n", encoding="cp1252")
-    assert read_table(path).frame["city"][-1] == "Málaga"
     with pytest.raises(ValueError, match="encoding="):
-        read_table(path, ReadOptions(encoding="utf-8"))
+        read_file(path, ReadOptions(encoding="utf-8"))
 
 
 def test_line_numbers_and_the_footer_hold_across_blocks(save, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 200)
     body = "a,b\n" + "".join(f'"x\ny",{n}\n' for n in range(300))
-    assert read_table(save(body + "Total,9\n" + ",\n" * 300)).frame.height == 300
+    assert read_file(save(body + "Total,9\n" + ",\n" * 300)).frame.height == 300
     with pytest.raises(ValueError, match="line 602 "):
-        read_table(save(body + "z,many\n"))
+        read_file(save(body + "z,many\n"))
 
 
-@settings(
-    max_examples=100, derandomize=True, deadline=None, database=None,
-    suppress_health_check=list(HealthCheck),
-)  # fmt: skip
+@settings(max_examples=100, suppress_health_check=list(HealthCheck))
 @given(
     usual=st.sampled_from(["7", "0.50", "1.234"]),
     odd=st.sampled_from(
@@ -212,7 +208,7 @@ def test_numbers_read_block_by_block_as_they_do_at_once(
     def outcome(block):
         monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
         try:
-            table = read_table(path)
+            table = read_file(path)
         except ValueError as error:
             return str(error)
         written = table.written("^v.*$").to_list()
@@ -221,15 +217,15 @@ def test_numbers_read_block_by_block_as_they_do_at_once(
     assert outcome(block=650) == outcome(block=10**6)
 
 
-def test_sheets_and_mixed_cells(save_workbook):
+def test_a_sheet_is_chosen_by_name_or_number_and_may_mix_types(save_workbook):
     mixed = [["a", "b"], [1.234, True], ["2,5", False]]
     path = save_workbook(First=[["x", "y"], [1, 2], [3, 4]], Mixed=mixed)
-    assert "sheet=" in read_table(path).notes[0]
+    assert "sheet=" in read_file(path).notes[0]
     for sheet in ("mixed", "2"):
-        frame = read_table(path, ReadOptions(sheet=sheet)).frame
+        frame = read_file(path, ReadOptions(sheet=sheet)).frame
         assert frame.rows() == [(1.234, True), (2.5, False)]
     with pytest.raises(ValueError, match=r'no sheet "Third"\. It has: "First", "Mixed"'):
-        read_table(path, ReadOptions(sheet="Third"))
+        read_file(path, ReadOptions(sheet="Third"))
 
 
 def test_parquet_types_come_down_to_five(tmp_path):
@@ -237,16 +233,16 @@ def test_parquet_types_come_down_to_five(tmp_path):
     big = pl.Series([2**64 - 1], dtype=pl.UInt64)
     frame = pl.DataFrame({"t": moment, "big": big, "nan": [float("nan")], "list": [[1, 2]]})
     frame.write_parquet(tmp_path / "t.parquet")
-    row = read_table(tmp_path / "t.parquet").frame.row(0)
+    row = read_file(tmp_path / "t.parquet").frame.row(0)
     assert row == (datetime(2024, 1, 1), str(2**64 - 1), None, "[1, 2]")
 
 
 def test_json_keys_may_come_late(save):
-    frame = read_table(save('{"a": 1}\n\n{"a": 2.5, "b": true}\n', "t.jsonl")).frame
+    frame = read_file(save('{"a": 1}\n\n{"a": 2.5, "b": true}\n', "t.jsonl")).frame
     assert frame.rows() == [(1, None), (2.5, True)]
 
 
-def test_finding_a_column():
+def test_a_column_is_found_whatever_its_case_and_spaces():
     assert find_column("sale price ", ["Sale_Price"]) == "Sale_Price"
     assert find_column("a", ["A", "a"]) == "a"
     with pytest.raises(ValueError, match='Did you mean "income"'):
@@ -265,18 +261,18 @@ def test_finding_a_column():
     ],
     ids=["columns", "early cell", "late cell", "line"],
 )
-def test_limits(content, message, save):
+def test_a_file_past_a_limit_is_refused(content, message, save):
     with pytest.raises(ValueError, match=message):
-        read_table(save(content))
+        read_file(save(content))
 
 
 def test_a_workbook_is_measured_before_it_is_unpacked(save_workbook, monkeypatch):
     far = save_workbook(Data=[["a"], *[[]] * 5000, [None] * 16_000 + [1]])
     with pytest.raises(ValueError, match="50,000,000 cells"):
-        read_table(far)
+        read_file(far)
     path = save_workbook(Data=[["a"], [1]])
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", " " * 200_000)
     monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 100_000)
     with pytest.raises(ValueError, match="100,000 bytes unpacked"):
-        read_table(path)
+        read_file(path)

@@ -13,8 +13,8 @@ THREE = pl.DataFrame(
 
 def two(first, second):
     """Row "a" is of the first class, and row "b" of the second."""
-    chances = {f"proba_{first}": [0.25, 0.9], f"proba_{second}": [0.75, 0.1]}
-    return pl.DataFrame({**IDS, "prediction": [second, first], **chances})
+    probabilities = {f"proba_{first}": [0.25, 0.9], f"proba_{second}": [0.75, 0.1]}
+    return pl.DataFrame({**IDS, "prediction": [second, first], **probabilities})
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import openpyxl
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from readers import read_table
+from readers import read_file
 
 from blendwise.table.formats.writing import check_output, write_table
 
@@ -23,10 +23,10 @@ LABELS = ["-1", "+", "-", "<=50K", "-1.5e-3", "+5%", "-ve", "a=b"]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "xlsx", "json", "jsonl"])
-def test_pieces_read_back_as_one_table(suffix, tmp_path):
+def test_batches_read_back_as_one_table(suffix, tmp_path):
     path = tmp_path / f"out.{suffix}"
     assert write_table(iter([FRAME[:1], FRAME[:0], FRAME[1:]]), path) == 3
-    assert_frame_equal(read_table(path).frame, FRAME)
+    assert_frame_equal(read_file(path).frame, FRAME)
 
 
 def test_standard_output_guards_formulas_and_leaves_labels(capsys):
@@ -48,7 +48,7 @@ def test_a_workbook_keeps_text_and_long_ids_as_text(tmp_path):
 def test_dates_before_excels_first_year_read_back(tmp_path):
     frame = pl.DataFrame({"born": [datetime(1642, 12, 25), datetime(1912, 6, 23)]})
     write_table(frame, tmp_path / "out.xlsx")
-    assert_frame_equal(read_table(tmp_path / "out.xlsx").frame, frame)
+    assert_frame_equal(read_file(tmp_path / "out.xlsx").frame, frame)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -12,11 +12,13 @@ from ..runtime.messages import on_command_line
 from ..runtime.predictor import Predictor
 from ..runtime.wording import counted
 from ..table.formats.writing import write_table
-from ..table.prediction_files.submission import Predicted, Submission
 from .console import print_notes, print_results, print_to_stderr
 from .files import check_outputs, check_submission, named_columns, open_model, read_options
 from .new_rows import NewRows, id_like, unused_values
 from .results import class_columns, prediction_table
+
+if TYPE_CHECKING:
+    from ..table.prediction_files.submission import Submission
 
 
 def run(args: Namespace) -> None:
@@ -74,6 +76,8 @@ def _sample(
     model: Predictor, args: Namespace, columns: Sequence[str], id_column: str | None
 ) -> Submission:
     """The sample submission, for this model's predictions of rows with these `columns`."""
+    from ..table.prediction_files.submission import Predicted, Submission
+
     metadata = model.metadata
     classes = metadata.file.labels or model.classes or None
     predicted = Predicted(metadata.file.target, classes, model.decision.positive, metadata.scoring)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from ...runtime.parsing import PADDING
-from .header import SAMPLE_ROWS, Header, Row, is_word
+from .header import SAMPLE_ROWS, Header, Row, is_rule, is_word
 from .names import name_key
 from .source import ROW_NUMBER
 
@@ -17,6 +17,8 @@ _NOTED_ROWS = 3
 # A row is compared with the header only if it has the header's words in so many columns.
 _SCREENED_COLUMNS = 3
 _LEAST_WORDS_IN_A_REMARK = 4
+# The fence of a table that was copied from Markdown, and the end-of-file mark of DOS.
+_END_MARKS = ("```", "\x1a")
 # Where files were joined end to end, a byte-order mark hides the quotes of the first name.
 _AROUND_A_NAME = PADDING + '"'
 
@@ -173,7 +175,7 @@ def _shape(row: Row) -> list[int]:
 
 
 def _is_footer(row: Row, above: pl.DataFrame) -> bool:
-    """Whether the last row is a total, or a remark alone in the first column."""
+    """Whether the last row is a total, or a remark or a rule alone in the first column."""
     label, *rest = row.filled
     column = [str(cell).strip() for cell in above.to_series(row.cells.index(label))]
     if _TOTAL.fullmatch(label):
@@ -181,7 +183,7 @@ def _is_footer(row: Row, above: pl.DataFrame) -> bool:
     is_alone_in_first_column = len(row.cells) > 1 and _shape(row) == [0]
     if not (is_alone_in_first_column and is_word(label)):
         return False
-    if label == "```":  # The table was copied with its Markdown fence.
+    if label in _END_MARKS or is_rule(row):
         return True
     follows_empty_row = row.number > above[ROW_NUMBER][-1] + 1 or not _last_row(above).filled
     is_marked = ": " in label or label[0] in "#*("

@@ -112,7 +112,7 @@ def open_delimited(text: TextFile, options: ReadOptions, notes: list[str]) -> So
         separator=dialect.separator,
         encoding=text.encoding,
         unnamed=header.unnamed,
-        assumptions=[*text.assumptions, *header.assumptions],
+        assumptions=[*text.assumptions, *header.assumptions, *_quoted_whole(header.names)],
     )
 
 
@@ -135,6 +135,13 @@ def _sniff(text: TextFile, first: int) -> tuple[_Dialect, list[str], list[_Recor
             limits.check_columns(len(cells), str(text.content))
             records.append((start, end, cells))
     return dialect, lines, records
+
+
+def _quoted_whole(names: list[str]) -> list[str]:
+    """A hint if a spreadsheet opened the file as one column, and saved each line in quotes."""
+    if len(names) > 1 or not any(separator in names[0] for separator in _SEPARATORS):
+        return []
+    return ["That is one name: each line is a single cell. Split it into columns, and save again."]
 
 
 def _has_row_names(rows: list[Row], lines: list[str], separator: str) -> bool:

@@ -117,6 +117,12 @@ def is_word(cell: str) -> bool:
     return not _NUMERIC_CELL.fullmatch(cell) and cell.lower() not in MISSING_AMONG_NUMBERS
 
 
+def is_rule(row: Row) -> bool:
+    """Whether a row is a drawn line, as in ---|--- or ---+---. A lone -- is a missing value."""
+    spans_columns = len(row.filled) > 1 or "+" in row.filled[0]
+    return spans_columns and all(_RULE.fullmatch(cell) for cell in row.filled)
+
+
 def _numeric_columns(rows: list[Row]) -> list[int]:
     """The columns that hold numbers or dates, judged well below any title or header."""
     lower = rows[max(1, len(rows) // 2) :][-_TYPICAL_ROWS:]
@@ -221,7 +227,7 @@ def _is_label(cell: str) -> bool:
 
 def _role_under_header(row: Row, body: list[Row], numeric: list[int]) -> str:
     """What a row is that stands between the names and the data, or "" if it is data."""
-    if all(_RULE.fullmatch(cell) for cell in row.filled) and len(row.filled) > 1:
+    if is_rule(row):
         return "a rule"
     if _is_units(row, body, numeric):
         return "units"

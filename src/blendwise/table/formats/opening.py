@@ -38,6 +38,13 @@ _OTHER_FORMATS = {
     "a Python pickle": (rb"\x80[\x02-\x05][\x95c}\]]", _SAVE_AS),
     "a NumPy array": (rb"\x93NUMPY", f"{_SAVE_AS}; only predictions may be a plain .npy file"),
     "an SQLite database": (rb"SQLite format 3\x00", _SAVE_AS),
+    "a web page or an XML file": (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)[\s>]",
+        _SAVE_AS,
+    ),
+    "a PDF file": (rb"%PDF-", _SAVE_AS),
+    "a picture": (rb"\x89PNG|\xff\xd8\xff", _SAVE_AS),
+    "a Git LFS pointer": (rb"version https://git-lfs", "Fetch the table with git lfs pull"),
     "a tar archive": (rb"(?s).{257}ustar(\x00|  \x00)", "Unpack it first"),
     "a 7z or RAR archive": (rb"7z\xbc\xaf|Rar!\x1a", "Unpack it first"),
 }

@@ -283,7 +283,11 @@ def _kind_by_type(name: str, values: Array) -> str:
     types = set(map(type, distinct))
     if all(issubclass(each, Number | np.bool | datetime.timedelta) for each in types):
         return "number"
-    return "date" if all(issubclass(each, datetime.date) for each in types) else "category"
+    # A pandas period is the date on which it starts.
+    are_dates = all(
+        issubclass(each, datetime.date) or hasattr(each, "start_time") for each in types
+    )
+    return "date" if are_dates else "category"
 
 
 def _as_text(values: Array) -> pl.Series:

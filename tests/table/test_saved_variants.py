@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from readers import read_batches, read_table
+from readers import read_batches, read_file
 
 from blendwise.runtime.messages import on_command_line
 from blendwise.table.formats import delimited
@@ -47,7 +47,7 @@ def grouped(group, decimal):
     return lambda value: f"{value:,.2f}".translate({ord(","): group, ord("."): decimal})
 
 
-FORMS = {
+VARIANTS = {
     "clean": text(),
     "semicolons": text(";"),
     "tabs": text("\t"),
@@ -88,6 +88,9 @@ FORMS = {
     "units row of dashes": text().replace("city\n", "city\n,-,-,,\n"),
     "dashes for all units": text().replace("city\n", "city\n-,-,-,-,-\n"),
     "rule under the header": text("|").replace("city\n", "city\n--|---|:---:|====|---\n"),
+    "printed by a database": text("|").replace("city\n", "city\n--+--+--+--+--\n") + "(6 rows)\n",
+    "boxed": "+--+--+\n" + text("|").replace("city\n", "city\n+--+--+\n") + "+--+--+\n",
+    "end-of-file mark": text() + "\x1a",
     "repeated header": text().replace("\n004", f"\n{HEADER}\n004"),
     "files joined end to end": text(quoting=csv.QUOTE_ALL).replace(
         '\n"004"', '\n\ufeff"' + '","'.join(NAMES) + '"\n"004"'
@@ -114,17 +117,17 @@ FORMS = {
 
 
 def assert_reads_clean(path):
-    table = read_table(path)
+    table = read_file(path)
     assert_frame_equal(table.frame, CLEAN)
     expected = CLEAN.drop("city").cast({"age": pl.Float64})
     for training in (None, table):
-        pieces = read_batches(path, None, KINDS, training)
-        assert_frame_equal(pl.concat(piece.frame for piece in pieces), expected)
+        batches = read_batches(path, KINDS, training)
+        assert_frame_equal(pl.concat(batch.frame for batch in batches), expected)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_text_forms(form, save):
-    assert_reads_clean(save(FORMS[form]))
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_text_variant_reads_as_the_clean_file(variant, save):
+    assert_reads_clean(save(VARIANTS[variant]))
 
 
 def test_workbook_with_a_cover_sheet_a_title_and_a_margin(save_workbook):
@@ -150,7 +153,7 @@ def test_parquet_with_narrow_types(tmp_path):
 
 
 @pytest.mark.parametrize("lines", [True, False])
-def test_json(lines, save):
+def test_json_reads_as_the_clean_file(lines, save):
     records = [json.dumps(record, default=str) for record in CLEAN.to_dicts()]
     assert_reads_clean(save("\n".join(records) if lines else f"[{','.join(records)}]", "t.json"))
 
@@ -175,17 +178,17 @@ def test_json(lines, save):
         ("latin-1", ["t (°C)", "Genève", "São Paulo"]),
     ],
 )
-def test_encodings(encoding, words, repeats, save):
+def test_a_code_page_is_detected_and_named(encoding, words, repeats, save):
     name, *cells = words
     content = f"n,{name}\n" + "1,{}\n2,{}\n".format(*cells) * repeats
-    table = read_table(save(content, encoding=encoding))
+    table = read_file(save(content, encoding=encoding))
     assert table.frame[name].to_list() == cells * repeats
     assert "--encoding" in on_command_line(table.notes[0])
 
 
 @pytest.mark.parametrize("amount", ["£12.50", "12.50 €", "¥12.50"])
 def test_a_currency_sign_may_be_all_that_is_not_ascii(amount, save):
-    table = read_table(save(f"n,price\n1,{amount}\n", encoding="cp1252"))
+    table = read_file(save(f"n,price\n1,{amount}\n", encoding="cp1252"))
     assert table.frame["price"].to_list() == [12.5]
 
 
@@ -210,10 +213,7 @@ def test_an_absent_column_names_an_encoding_that_is_not_unicode(save):
         open_source(save(content), ReadOptions()).find("age")
 
 
-quick = settings(
-    max_examples=60, derandomize=True, deadline=None, database=None,
-    suppress_health_check=list(HealthCheck),
-)  # fmt: skip
+quick = settings(max_examples=60, suppress_health_check=list(HealthCheck))
 
 
 @quick
@@ -227,8 +227,8 @@ def test_any_cells_survive_any_block_size(rows, separator, block, save, monkeypa
     file = io.StringIO()
     numbered = [[number, *row] for number, row in enumerate(rows)]
     csv.writer(file, delimiter=separator).writerows([["n", "x", "y"], *numbered])
-    pieces = read_batches(save(file.getvalue()), None, {"n": "number"}, keep=["x", "y"])
-    kept = pl.concat(piece.kept for piece in pieces).fill_null("")
+    batches = read_batches(save(file.getvalue()), {"n": "number"}, keep=["x", "y"])
+    kept = pl.concat(batch.kept for batch in batches).fill_null("")
     assert list(map(list, kept.rows())) == rows
 
 
@@ -260,7 +260,7 @@ def test_stray_quotes_and_short_lines_read_as_in_the_csv_module(lines, block, sa
 )
 def test_any_amount_in_any_convention(cents, marks, save):
     lines = [f"a;{grouped(*marks)(value / 100)}\n" for value in cents]
-    frame = read_table(save("k;v\n" + "".join(lines))).frame
+    frame = read_file(save("k;v\n" + "".join(lines))).frame
     assert frame["v"].to_list() == [value / 100 for value in cents]
 
 
@@ -269,7 +269,7 @@ def test_any_amount_in_any_convention(cents, marks, save):
 def test_any_bytes_give_a_table_or_a_message_that_names_the_file(content, save):
     path = save(content)
     try:
-        outcome = read_table(path, ReadOptions()).file
+        outcome = read_file(path, ReadOptions()).file
     except ValueError as error:
         outcome = str(error)
     assert str(path) in outcome
