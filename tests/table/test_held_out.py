@@ -151,6 +151,12 @@ def test_test_files_keep_an_id_that_the_truth_lacks(name, ids, save):
     assert predictions["a"].tolist() == [10, 20]
 
 
+def test_a_skipped_row_of_names_explains_a_column_of_text(truth, save):
+    path = save("Details,Values\nid,p\n01,0.1\n02,0.8\n03,0.3\n", "a.csv")
+    with pytest.raises(ValueError, match="If those are the names, use header_row=2"):
+        HeldOutFiles([path], truth, "y", BINARY)
+
+
 def test_compressed_files_pair_by_their_names_without_extensions():
     pairs = pair_files(["a.csv.gz", "b.csv.gz"], ["b_test.csv", "a_test.zip"])
     assert pairs[Path("a.csv.gz")] == Path("a_test.zip")

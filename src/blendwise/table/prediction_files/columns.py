@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...runtime.messages import message
 from ...runtime.wording import quoted
 from ..formats.names import match_columns, name_key
 from ..values.infer import ID_NAME
 from ..values.reading import Table
-from .joining import ID
 
 _CLASS_PREFIX = re.compile(r"^(proba|prob|probability|pred|class|p)[_ ]", re.IGNORECASE)
 # These two are matched against `name_key`.
@@ -125,11 +123,10 @@ class ColumnRoles:
             is_same = pairs.n_unique() == pairs["own"].n_unique() == pairs["true"].n_unique()
             is_shuffled = values.sort().to_list() == target.sort().to_list()
         if is_shuffled and not is_same and name_key(name) == name_key(self._target):
-            fault = (
+            raise ValueError(
                 f"Column {quoted(name)} of {table.file} holds the targets of {self._truth.file} in "
-                "another order, so their rows do not line up."
+                "another order, so their rows do not line up. Give both the same ID column (--id)."
             )
-            raise ValueError(message(t"{fault} Give both files the same ID column ({ID})."))
         return is_same
 
     def _could_be_id(self, table: Table, name: str) -> bool:

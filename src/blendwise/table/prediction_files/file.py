@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...runtime.messages import message, option
+from ...runtime.messages import message
 from ...runtime.wording import counted, examples, listed, quoted
 from ..formats.names import name_key
 from ..formats.opening import check_input, open_source
@@ -17,7 +17,7 @@ from ..formats.source import ReadOptions, StrPath
 from ..formats.writing import write_table
 from ..values.reading import Table, read_source
 from .columns import ClassNames, ColumnRoles
-from .joining import ID, Rows
+from .joining import Rows
 
 # A file with this column states which rows of the truth it covers, so it may cover only some.
 _ROW = "row"
@@ -176,13 +176,10 @@ class Reader:
             scores = np.column_stack([columns[index] for index in range(len(self.classes))])
         # A rank, whole or half where tied, means something else among the test file's rows.
         if np.ptp(scores) > 1 and (2 * scores % 1 == 0).all():
-            regression = option("classes=None", "--task regression")
             raise ValueError(
-                message(
-                    t"{subject} holds neither probabilities nor scores, but whole numbers. Divide "
-                    t"ranks by the number of rows. If it is the ID, use {ID}; for a quantity, "
-                    t"{regression}."
-                )
+                f"{subject} holds neither probabilities nor scores, but whole numbers. Divide "
+                "ranks by the number of rows. If it is the ID, use --id; for a quantity, --task "
+                "regression."
             )
         return scores
 
@@ -233,9 +230,8 @@ def _numbers(table: Table, name: str) -> np.ndarray:
     if not values.dtype.is_numeric() and values.count():
         fault = f"Column {quoted(name)} of {table.file} must hold numbers or probabilities"
         example = quoted(values.drop_nulls()[0])
-        raise ValueError(
-            message(t"{fault}, but has values such as {example}. If it is the ID, use {ID}.")
-        )
+        advice = t"If it is the ID, use --id.{table.source.hint}"
+        raise ValueError(message(t"{fault}, but has values such as {example}. " + advice))
     return values.cast(pl.Float64).to_numpy()
 
 

@@ -6,12 +6,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from ...runtime.messages import message, option
 from ...runtime.wording import counted, examples, quoted
 from ..formats.cells import as_text, stripped
 from ..formats.names import match_columns
 
-ID = option("id_column=", "--id")
 # Stands between the parts of an ID of several columns. Messages show it as a space.
 _BETWEEN_PARTS = "\x1f"
 
@@ -65,10 +63,8 @@ class Rows:
             return numbers.to_numpy()
         if other.height not in (self.height, len(needed)):
             raise ValueError(
-                message(
-                    t"{other.file} has {counted(other.height, 'row')}, but {self.file} has "
-                    t"{self.height:,}. Without an ID column ({ID}), rows are matched by position."
-                )
+                f"{other.file} has {counted(other.height, 'row')}, but {self.file} has "
+                f"{self.height:,}. Without an ID column (--id), rows are matched by position."
             )
         return np.arange(self.height) if other.height == self.height else needed
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...runtime.messages import message, option
+from ...runtime.messages import message
 from ...runtime.wording import counted, examples, listed, quoted
 from ..formats.cells import as_text, stripped
 from ..formats.names import match_columns
@@ -17,8 +17,6 @@ from ..formats.source import ReadOptions, StrPath
 from .columns import ClassNames
 from .joining import Rows, key_among
 
-_SUBMIT_LABELS = option('submit="labels"', "--submit labels")
-_SUBMIT_PROBABILITIES = option('submit="probabilities"', "--submit probabilities")
 _METRIC_OF_PROBABILITIES = re.compile(r"auc|log_?loss|brier|average_precision")
 _FRACTION = r"^[-+]?[0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?$|^[0-9]+[eE]-[0-9]+$"
 _PLACEHOLDERS_READ = 1000
@@ -60,8 +58,7 @@ class Submission:
         self._class_names = ClassNames(self._classes, predicted.target or "")
         self.notes: list[str] = [message(t"{self._file}: {note}") for note in self._source.notes]
         if submit and not self._classes:
-            chosen = _SUBMIT_LABELS if submit == "labels" else _SUBMIT_PROBABILITIES
-            raise ValueError(message(t"{chosen} is for classes, and the target is a quantity."))
+            raise ValueError(f"--submit {submit} is for classes, and the target is a quantity.")
 
         names = [name for name in self._source.names if not self._is_padding(name)]
         shared = match_columns(names, available, "the rows to predict")
@@ -212,10 +209,9 @@ class Submission:
         has_labels = any(self._class_names.of_label(text) is not None for text in shown)
         judges_probabilities = _METRIC_OF_PROBABILITIES.search(self._predicted.metric or "")
         wanted = bool(judges_probabilities) or not has_labels
-        other = _SUBMIT_LABELS if wanted else _SUBMIT_PROBABILITIES
         doubt = f"Column {quoted(name)} of {self._file} could be for labels or for probabilities."
-        choice = "probabilities" if wanted else "labels"
-        self.notes.append(message(t"{doubt} It gets {choice}; for the other, use {other}."))
+        choice, other = ("probabilities", "labels") if wanted else ("labels", "probabilities")
+        self.notes.append(f"{doubt} It gets {choice}; for the other, use --submit {other}.")
         return wanted
 
     def _probabilities(self, predictions: pl.DataFrame, position: int) -> pl.Series:
