@@ -292,6 +292,23 @@ def test_compare_scores_all_on_the_same_rows(binary):
     assert sum(kind == "fit" for kind, _, _ in spies.CALLS) == 1 + 1 + 5 + 1
 
 
+def test_compare_leaves_a_wild_target_out_of_its_test_rows(regression):
+    X, y = regression
+    y[-2] = 99_999_999
+    with pytest.warns(UserWarning, match="99,999,999 in row 238 .* left out") as caught:
+        result = compare(BlendRegressor("fast", cv=2, n_jobs=1), X, y, time=np.arange(240))
+    assert len(caught) == 1
+    assert result["stacking"].score < np.std(y[:-2])
+
+
+def test_compare_names_a_wild_target_by_its_row_in_the_whole_table(regression):
+    X, y = regression
+    y[[100, 200]] = 99_999_999
+    with pytest.warns(UserWarning, match="rows 100, 200 .* distort") as caught:
+        compare(BlendRegressor([Ridge()]), X, y)
+    assert len(caught) == 1
+
+
 def test_compare_gives_each_warning_once(binary):
     X, y = binary
     with pytest.warns(UserWarning, match="Only one row") as caught:

@@ -58,6 +58,16 @@ def test_a_random_walk_is_hardly_carried_on():
     assert np.median(carried) < 0.4
 
 
+def test_a_random_walk_is_not_taken_for_a_yearly_season():
+    ours, by_last_value = [], []
+    for seed in range(12):
+        rng, X, _ = daily(560, seed=seed)
+        y = rng.normal(size=560).cumsum()
+        ours.append(rmse(y[480:], ahead("trend", X, y, 480)))
+        by_last_value.append(rmse(y[480:], np.full(80, y[479])))
+    assert np.mean(ours) < 1.3 * np.mean(by_last_value)
+
+
 def test_a_trend_is_flat_in_the_end_and_a_missing_date_is_predicted():
     rng, X, day = daily(300)
     model = fitted("trend", X, day + rng.normal(size=300), 290)[1]

@@ -136,6 +136,41 @@ def test_a_few_wild_days_do_not_hide_a_drift(seed):
     assert_forward(plan(X, y - 30 * (rng.random(len(y)) < 0.03)), X.sold)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_rare_class_that_grows_commoner_is_split_forward(seed):
+    rng = np.random.default_rng(seed)
+    X, _ = drifting(rng, rows=1200)
+    log_odds = X.a + np.linspace(-5, -1, 1200)
+    assert_forward(plan(X, log_odds + rng.logistic(size=1200) > 0), X.sold)
+
+
+@pytest.mark.parametrize("form", ["20200131", "Unix seconds", "day number", "index", "two levels"])
+def test_dates_are_found_as_numbers_and_in_an_index(form):
+    rng = np.random.default_rng(0)
+    X, y = drifting(rng)
+    when = X.pop("sold")
+    match form:
+        case "20200131":
+            X["order_date"] = when.dt.strftime("%Y%m%d").astype(int)
+        case "Unix seconds":
+            X["timestamp"] = (when - pd.Timestamp(0)).dt.total_seconds()
+        case "day number":
+            X["day"] = (when - when.min()).dt.days
+        case "index":
+            X.index = pd.DatetimeIndex(when, name=None).tz_localize("UTC")
+        case "two levels":
+            X.index = pd.MultiIndex.from_arrays([np.arange(len(y)) % 3, when])
+    assert_forward(plan(X, y), when)
+
+
+@pytest.mark.parametrize("name", ["day", "days_since_last_date", "time"])
+def test_a_duration_is_not_a_date(name):
+    rng = np.random.default_rng(0)
+    X, y = independent(rng, 600)
+    days = rng.integers(700, size=600)
+    assert plan(X.assign(**{name: days}), y + days / 60).splitting.kind == "shuffled"
+
+
 def test_rows_without_a_date_only_train_and_stand_ins_do_not_move_the_last_day():
     X, y = drifting(np.random.default_rng(0))
     last = X.sold.max()
@@ -178,6 +213,20 @@ def test_entities_are_found_by_their_id(form, seed):
     X[name] = who if form == "number" else names(who)
     rows = np.arange(len(y)) if form in ("unnamed", "large") else rng.permutation(len(y))
     chosen = plan(X.iloc[rows], y[rows], columns={name: "ignore"} if form == "ignored" else None)
+    assert_whole(chosen, who[rows])
+    assert chosen.splitting.groups == (name,)
+
+
+@pytest.mark.parametrize("form", ["Kundennummer", "member_no", "sorted numbers", "index", "traits"])
+def test_an_id_is_found_by_any_two_signs(form):
+    rng = np.random.default_rng(0)
+    X, y, who = repeated(rng)
+    X = X if form == "traits" else X + 0.1 * rng.normal(size=X.shape)
+    name = {"sorted numbers": "n", "index": "customer", "traits": "n"}.get(form, form)
+    X[name] = names(who) if form == "traits" else 100_000 + 13 * who
+    X = X.set_index(name) if form == "index" else X
+    rows = np.arange(len(y)) if form == "sorted numbers" else rng.permutation(len(y))
+    chosen = plan(X.iloc[rows], y[rows])
     assert_whole(chosen, who[rows])
     assert chosen.splitting.groups == (name,)
 

@@ -14,7 +14,15 @@ from ..runtime.rows import column_names, is_frame, is_sparse
 from ..runtime.schema import Schema
 from ..runtime.splitting import Splits
 from ..runtime.wording import examples, quoted
-from .dates import Dates, find_dates, time_column, usual_days
+from .dates import (
+    Dates,
+    find_dates,
+    index_dates,
+    index_levels,
+    rank_correlation,
+    time_column,
+    usual_days,
+)
 from .entities import Entities, duplicate_groups, find_entities, groups_of
 from .layout import Layout, ranks
 from .plan import Split
@@ -29,6 +37,8 @@ MOST_PROBED_DATES, MOST_PROBED_ENTITIES = 2, 2
 MOST_EXPLAINED_WITHIN = 0.3
 # Rows that merely agree are less surely one entity, so they must lower the error by this share.
 LEAST_GAIN_WITHOUT_ID = 0.1
+# A target drifts from this rank correlation with time, if that is so many standard errors.
+LEAST_DRIFT, DRIFT_STANDARD_ERRORS = 0.15, 4.5
 # Entities return if this share of the last of so many stretches is of entities seen before.
 RETURNING_SHARE, RETURNING_STRETCHES = 0.5, 10
 
@@ -51,7 +61,8 @@ def choose(table: Table, layout: Layout) -> Choice:
         return _shuffled(layout, note=None)
     note = None
     if layout.rows >= LEAST_PROBED_ROWS:
-        dates = find_dates(table.schema, table.matrix)[:MOST_PROBED_DATES]
+        dates = [*index_dates(table.X), *find_dates(table.schema, table.matrix)]
+        dates = dates[:MOST_PROBED_DATES]
         choice, note = _by_entities(table, layout, dates)
         choice = choice or _by_dates(table, layout, dates, np.arange(layout.rows))
         if choice and _holds_every_class(choice.layout):
@@ -121,13 +132,16 @@ def layout_of_new_rows(splits: Splits | None, schema: Schema, X: Any, given: Lay
     if splits.time is None and not splits.groups:
         return given
     values = {schema.names[position]: each for position, each in schema.values_in(X).items()}
+    values = index_levels(X) | values
     if is_frame(X):
         values |= {name: X[name].to_numpy() for name in splits.groups if name in column_names(X)}
     groups = time = None
     if splits.groups and all(name in values for name in splits.groups):
         rows = zip(*(values[name] for name in splits.groups), strict=True)
         groups = groups_of([" ".join(map(spelling, row)) for row in rows])
-    if splits.time in values:
+    if indexed := [each for each in index_dates(X) if each.name == splits.time]:
+        time = indexed[0].time
+    elif splits.time in values and splits.time in schema.names:
         time = ranks(np.nan_to_num(schema[splits.time].numbers(values[splits.time]), nan=-np.inf))
     return replace(given, groups=groups, time=time)
 
@@ -162,7 +176,18 @@ def _by_dates(table: Table, layout: Layout, dates: Sequence[Dates], rows: Array)
         # A date that describes a row's subject, as the day of joining does, acts smoothly.
         if effect.shuffling.is_clear and (each.orders_rows or effect.shocks.is_clear):
             return _forward(layout, each, _flattered(effect.shuffling))
+        if each.orders_rows and _drifts(table.targets[rows], each.time[rows]):
+            return _forward(layout, each, "the target drifts along it")
     return None
+
+
+def _drifts(targets: Array, time: Array) -> bool:
+    """Whether the target's level moves with time, so that later rows are unlike the average one.
+
+    The probe can miss that where rows are noisy, as those of a rare class are.
+    """
+    correlation = max(abs(rank_correlation(each, time)) for each in targets.T)
+    return bool(correlation > max(LEAST_DRIFT, DRIFT_STANDARD_ERRORS / np.sqrt(len(time))))
 
 
 def _keep_returning(entities: Entities, dates: Dates) -> bool:

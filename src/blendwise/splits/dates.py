@@ -2,10 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..runtime.arrays import Array
+from ..runtime.columns import Column
+from ..runtime.rows import is_pandas
 from ..runtime.schema import Schema
 from .layout import ranks
 
@@ -24,20 +27,32 @@ BIRTH_NAME = re.compile(
     r"birth|geburt|naissance|nacimiento|生日|出生|(?<![a-z])(dob|born)(?![a-z])"
 )
 PLAIN_NAME = re.compile(r"date|time|date[ _]?time|timestamp|day|week|month|period|ds|日期|时间")
+# A column of numbers may hold dates if its name says so, and it either orders the rows or counts
+# from a distant epoch, as 20240131, Unix seconds and a spreadsheet's days do, and no duration does.
+NUMBERED_DATE_NAME = re.compile(
+    r"(.*[\W_])?(date|date[ _]?time|timestamp)([\W_].*)?|day|week|month|period|日期"
+)
+LEAST_FROM_AN_EPOCH = 20_000
+# The steps between rows go one way by this many standard errors more than chance gives.
+RUNS_STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Dates:
     """A date column. `time` has its dates' ranks, where a missing date counts as the earliest.
 
-    `is_sorted` means that the whole table follows it, from either end, and `is_in_runs` that
-    neighbouring rows do.
+    `correlation` is how closely the whole table follows it, from either end, and `is_in_runs`
+    whether neighbouring rows do.
     """
 
     name: str
     time: Array
-    is_sorted: bool
+    correlation: float
     is_in_runs: bool
+
+    @property
+    def is_sorted(self) -> bool:
+        return self.correlation >= SORTED_CORRELATION
 
     @property
     def orders_rows(self) -> bool:
@@ -47,21 +62,53 @@ class Dates:
 
 def find_dates(schema: Schema, matrix: Array) -> list[Dates]:
     """The columns that forward splits could run along, the likeliest first."""
+    every = (_column_dates(column, matrix[:, i]) for i, column in enumerate(schema.columns))
+    found = filter(None, every)
+    return sorted(found, key=lambda each: (each.orders_rows, each.correlation), reverse=True)
+
+
+def index_dates(X: Any) -> list[Dates]:
+    """The dates in a pandas frame's index, which tell the rows' time though no member sees them."""
     found = []
-    for position, column in enumerate(schema.columns):
-        if column.kind != "date" or column.left_out or BIRTH_NAME.search(column.name.lower()):
-            continue
-        days = matrix[:, position]
-        known = np.isfinite(days)
-        if known.mean() < 1 - MOST_MISSING_SHARE or len(np.unique(days[known])) < LEAST_DATES:
-            continue
-        time = ranks(np.where(known, days, days[known].min()))
-        if np.bincount(time).max() > MOST_SHARE_OF_ONE_DATE * len(time):
-            continue
-        correlation = abs(_correlation(time[known], np.flatnonzero(known)))
-        dates = Dates(column.name, time, correlation >= SORTED_CORRELATION, _in_runs(time[known]))
-        found.append(((dates.orders_rows, correlation), dates))
-    return [dates for _, dates in sorted(found, key=lambda pair: pair[0], reverse=True)]
+    for name, level in index_levels(X).items():
+        if level.dtype.kind == "M":
+            found.append(_as_dates(name, np.where(level.isna(), np.nan, level.asi8)))
+    return list(filter(None, found))
+
+
+def index_levels(X: Any) -> dict[str, Any]:
+    """The levels of a pandas frame's index that have a name or hold dates."""
+    if not is_pandas(X):
+        return {}
+    levels = map(X.index.get_level_values, range(X.index.nlevels))
+    telling = (each for each in levels if each.name is not None or each.dtype.kind == "M")
+    return {"index" if each.name is None else str(each.name): each for each in telling}
+
+
+def _column_dates(column: Column, values: Array) -> Dates | None:
+    name = column.name.lower()
+    if column.left_out or BIRTH_NAME.search(name):
+        return None
+    if column.kind == "date":
+        return _as_dates(column.name, values)
+    if column.kind != "number" or not NUMBERED_DATE_NAME.fullmatch(name):
+        return None
+    dates = _as_dates(column.name, values)
+    if dates and (dates.is_sorted or np.nanmin(values) >= LEAST_FROM_AN_EPOCH):
+        return dates
+    return None
+
+
+def _as_dates(name: str, days: Array) -> Dates | None:
+    """None if too many are missing or equal for splits to run along them."""
+    known = np.isfinite(days)
+    if known.mean() < 1 - MOST_MISSING_SHARE or len(np.unique(days[known])) < LEAST_DATES:
+        return None
+    time = ranks(np.where(known, days, days[known].min()))
+    if np.bincount(time).max() > MOST_SHARE_OF_ONE_DATE * len(time):
+        return None
+    correlation = abs(rank_correlation(time[known], np.flatnonzero(known)))
+    return Dates(name, time, correlation, _in_runs(time[known]))
 
 
 def time_column(schema: Schema, matrix: Array, time: Array | None) -> int | None:
@@ -76,7 +123,7 @@ def time_column(schema: Schema, matrix: Array, time: Array | None) -> int | None
     rows = np.random.default_rng(0).permutation(len(time))[:MOST_COMPARED_ROWS]
     for kind, least in SAME_AS_TIME.items():
         correlations = {
-            position: _correlation(matrix[rows, position], time[rows])
+            position: rank_correlation(matrix[rows, position], time[rows])
             for position, column in enumerate(schema.columns)
             if column.kind == kind and not column.left_out
         }
@@ -103,14 +150,16 @@ def usual_days(days: Array) -> Array:
 
 
 def _in_runs(time: Array) -> bool:
-    """Whether nearly all steps go one way, and by three standard errors more than chance gives."""
+    """Whether nearly all steps go one way, and clearly more of them than chance gives."""
     steps = np.sign(np.diff(time))
     moves = np.count_nonzero(steps)
     lead = abs(steps.sum())
-    return bool(lead >= (2 * RUNS_SHARE - 1) * moves and lead > 3 * np.sqrt(moves))
+    return bool(
+        lead >= (2 * RUNS_SHARE - 1) * moves and lead > RUNS_STANDARD_ERRORS * np.sqrt(moves)
+    )
 
 
-def _correlation(values: Array, others: Array) -> float:
+def rank_correlation(values: Array, others: Array) -> float:
     """The rank correlation where `values` are known, or 0 if most are not."""
     known = np.isfinite(values)
     if known.mean() < 1 / 2:

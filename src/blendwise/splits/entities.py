@@ -15,7 +15,8 @@ from ..runtime.columns import folded, is_missing, spelling
 from ..runtime.features import hash_rows
 from ..runtime.parsing import MISSING_IN_TEXT
 from ..runtime.rows import column_names, is_frame
-from .dates import Dates
+from ..task.target import is_whole
+from .dates import Dates, index_levels
 from .layout import ranks
 from .probe import SEED, Table
 
@@ -28,18 +29,24 @@ MOST_SHARE_OF_AN_ENTITY = 0.25
 MOST_ROWS_OF_A_SMALL_ENTITY = 20
 ENTITY_NAME = re.compile(
     r"(^|[\W_])(u?u?id|customer|client|patient|user|subject|participant|respondent|person|student"
-    r"|employee|household|account|device|session|email)([\W_]*(name|no|nr|number|key|code|id))?\W*$"
+    r"|employee|household|account|device|session|email|member|subscriber|borrower|applicant|buyer"
+    r"|donor|visitor|policy|card|cust|acct|kunden?|cliente|paciente|usuario)"
+    r"([\W_]*(name|no|nr|num|number|nummer|key|code|ref|id))?\W*$"
     r"|编号$"
 )
 # A trait is a column in which this share of an entity's rows agree, and far fewer of any rows.
 TRAIT_AGREEMENT, MOST_CHANCE_AGREEMENT = 0.9, 0.8
 # Traits are a sign of an entity if they are this share of the columns, or this many.
 TRAITS_SHARE, MANY_TRAITS = 1 / 3, 4
+# An entity's rows lie together if at most this share of them follow another entity's row.
+MOST_STRAY_SHARE = 0.1
 # In a panel, each entity has one row on this share of at least so many dates.
 PANEL_FILL, LEAST_PANEL_DATES = 0.7, 8
 # So many rows look for their most alike row among up to so many, by up to so many columns.
 SEARCHING_ROWS, MOST_SEARCHED_ROWS, SEARCHED_COLUMNS = 48, 50_000, 32
 MOST_COMPARED_ROWS = 2000
+# A quick look for traits takes the rows of about so many of a category's levels.
+COMPARED_LEVELS = 300
 # How many other rows a row may match by chance: in all columns, or in an entity's traits.
 MOST_MATCHES_OF_COPIES, MOST_MATCHES_OF_TRAITS, NEGLIGIBLE_MATCHES = 0.05, 0.5, 0.01
 # A column is fine if two rows agree in it at most this often.
@@ -89,8 +96,8 @@ def find_entities(table: Table, dates: Sequence[Dates]) -> Iterator[Entities]:
 def groups_of(values: Any) -> Array:
     """A number for each value of an ID. A gap, or a very common value, is a group on each row."""
     listed = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    codes: dict[Any, int] = {}
-    groups = np.array([codes.setdefault(value, len(codes)) for value in listed])
+    codes = {value: code for code, value in enumerate(dict.fromkeys(listed))}
+    groups = np.fromiter(map(codes.__getitem__, listed), np.intp, len(listed))
     if len(codes) == len(groups):
         return groups
     texts = np.array(["" if is_missing(value) else spelling(value) for value in codes], object)
@@ -133,25 +140,51 @@ def column_values(X: Any, position: int) -> Array:
 def _possible_ids(table: Table, dates: Sequence[Dates]) -> Iterator[tuple[str, Any]]:
     """Columns as the user gave them, because the matrix has no rare level and no left-out ID."""
     yield from table.set_aside.items()
+    for name, level in index_levels(table.X).items():
+        if level.dtype.kind != "M":
+            yield name, level
+    date_names = {each.name for each in dates}
     for position, column in enumerate(table.schema.columns):
-        has_no_codes = bool(column.left_out) or column.kind == "text"
-        is_possible = has_no_codes or _is_named_as_entity(column.name)
-        if column.kind == "category" and not is_possible:
-            codes = table.matrix[:, position]
-            is_possible = _may_be_more_than_a_category(codes, len(column.levels), dates)
-        if is_possible and column.kind != "date":
+        is_date = column.kind == "date" or column.name in date_names
+        if not is_date and _may_be_an_id(table, position, dates):
             yield column.name, column_values(table.X, position)
 
 
-def _may_be_more_than_a_category(codes: Array, levels: int, dates: Sequence[Dates]) -> bool:
-    """A quick look, which spares most categories of a long table the reading of every row."""
-    rows, first_codes = len(codes), codes[:MOST_COMPARED_ROWS]
-    if np.isnan(codes[:: 1 + rows // MOST_COMPARED_ROWS]).mean() >= LEAST_REPEATED_SHARE / 2:
-        return True  # Levels that are too rare for the schema have no codes.
-    is_small = rows <= 2 * MOST_ROWS_OF_A_SMALL_ENTITY * levels
-    rows_lie_together = np.count_nonzero(np.diff(first_codes)) < len(first_codes) / 2
-    fills_dates = any(_could_fill(levels, each) for each in dates)
-    return levels >= LEAST_ENTITIES and bool(is_small or rows_lie_together or fills_dates)
+def _may_be_an_id(table: Table, position: int, dates: Sequence[Dates]) -> bool:
+    """A quick look at the matrix, which spares most columns the reading of every row."""
+    column, values = table.schema.columns[position], table.matrix[:, position]
+    if column.left_out or column.kind == "text" or _is_named_as_entity(column.name):
+        return True
+    first = values[:MOST_COMPARED_ROWS]
+    steps = np.diff(first)
+    rows_lie_together = np.count_nonzero(steps) < len(first) / 2
+    if column.kind == "number":
+        is_sorted = (steps >= 0).all() or (steps <= 0).all()
+        has_enough = np.count_nonzero(steps) >= LEAST_ENTITIES
+        return bool(rows_lie_together and is_sorted and has_enough and is_whole(first))
+
+    # Levels that are too rare for the schema have no codes.
+    rows, levels = len(values), len(column.levels)
+    uncoded_share = np.isnan(values[:: 1 + rows // MOST_COMPARED_ROWS]).mean()
+    if uncoded_share > 1 / 2:
+        return True
+    has_rare_levels = uncoded_share >= LEAST_REPEATED_SHARE / 2
+    if levels < LEAST_ENTITIES:
+        return bool(has_rare_levels)
+    if rows_lie_together or any(_could_fill(levels, each) for each in dates):
+        return True
+    may_be_small = has_rare_levels or rows <= 2 * MOST_ROWS_OF_A_SMALL_ENTITY * levels
+    return bool(may_be_small and _levels_have_traits(table, values, levels))
+
+
+def _levels_have_traits(table: Table, codes: Array, levels: int) -> bool:
+    """Whether many columns stay the same within some of a category's levels."""
+    compared = np.arange(0, levels, 1 + levels // COMPARED_LEVELS)
+    rows = np.flatnonzero(np.isin(np.nan_to_num(codes, nan=-1).astype(np.intp), compared))
+    if len(rows) <= len(compared):
+        return True
+    # The category is a trait of itself.
+    return _are_many(_traits(table, codes[rows], rows)[1:], table)
 
 
 def _could_fill(entities: int, dates: Dates) -> bool:
@@ -177,17 +210,21 @@ def _signs(table: Table, entities: Entities, dates: Sequence[Dates]) -> int:
     [name], groups = entities.columns, entities.groups
     traits = [each for each in _traits(table, groups) if each != name]
     changes = int(np.count_nonzero(np.diff(groups)))
-    rows_lie_together = changes - entities.count < (len(groups) - entities.count) / 10
+    rows_lie_together = changes - entities.count < MOST_STRAY_SHARE * (len(groups) - entities.count)
     is_panel = any(entities.form_panel(each) for each in dates)
     return _is_named_as_entity(name) + _are_many(traits, table) + rows_lie_together + 2 * is_panel
 
 
-def _traits(table: Table, groups: Array) -> list[str]:
-    """The columns that stay the same within an entity, and differ between entities."""
+def _traits(table: Table, groups: Array, rows: Array | None = None) -> list[str]:
+    """The columns that stay the same within an entity, and differ between entities.
+
+    `groups` are those of all rows, or of the given `rows`.
+    """
     order = np.argsort(groups, kind="stable")
     pairs = np.flatnonzero(np.diff(groups[order]) == 0)
     rng = np.random.default_rng(SEED)
     pairs = rng.permutation(pairs)[:MOST_COMPARED_ROWS]
+    order = order if rows is None else rows[order]
     first, second = (table.matrix[order[each]][:, table.used] for each in (pairs, pairs + 1))
     within = _agree(first, second).mean(axis=0)
     between = _agree(first, rng.permutation(second)).mean(axis=0)

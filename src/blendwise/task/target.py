@@ -12,7 +12,6 @@ from ..runtime.messages import message, option
 from ..runtime.predictor import MOST_CLASSES
 from ..runtime.steps import Apply, Chain, Linear, Step, normalise, select
 from ..runtime.wording import listed
-from .wild_values import wild_rows
 
 REGRESSION = option("BlendRegressor", "--task regression")
 # Targets are nearly sorted when neighbours differ by less than this share of what chance gives,
@@ -94,10 +93,6 @@ class Task(ABC):
         """The code of the positive class, where the user names none. Only two classes have one."""
         return 1
 
-    def wild_rows(self, y: Array) -> Array:
-        """The positions of targets so far from all the others that they cannot be meant."""
-        return np.empty(0, np.intp)
-
     def floor(self, y: Array) -> float:
         """The value that targets like these never go below."""
         return -np.inf
@@ -172,9 +167,6 @@ class Regression(Task):
 
     def floor(self, y: Array) -> float:
         return 0.0 if stops_at_zero(y) else -np.inf
-
-    def wild_rows(self, y: Array) -> Array:
-        return wild_rows(y)
 
     def score_units(self, y: Array, scores: Array, weights: Array) -> tuple[float, float]:
         typical_error = np.sqrt(np.average((scores[:, 0] - y) ** 2, weights=weights))

@@ -25,7 +25,9 @@ def _warn_of_giveaways(data: Data) -> None:
     if len(data.y) < LEAST_ROWS or len(used) < 2:
         return
     rows = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
-    orders = np.argsort(data.matrix[rows][:, used].T, axis=1, kind="stable")
+    # NumPy sorts contiguous numbers without NaN several times faster.
+    columns = np.ascontiguousarray(np.fmin(data.matrix[rows], np.inf).T[used])
+    orders = np.argsort(columns, axis=1)
     for column in np.array(used)[data.task.is_nearly_sorted(data.y[rows][orders])][:MOST_NAMED]:
         name = data.schema.names[column]
         fact = f"Column {quoted(name)} alone nearly gives away the target."

@@ -20,7 +20,7 @@ from ..task.target import as_target
 from .cache import Memo
 from .engine import Outcome, fit_blend
 from .evaluation import new_rows
-from .inputs import FitArguments, prepare
+from .inputs import FitArguments, prepare, rows_to_keep
 from .member_list import listed_members
 from .planning import choose_splits
 from .settings import Settings
@@ -114,6 +114,8 @@ def _train_and_test(
     """The splits are chosen once, so that the test rows and every method follow the same ones."""
     with warnings.catch_warnings(action="ignore"):  # The fits say all of it again.
         inputs = prepare(given, settings, listed_members(settings))
+    # They see only the training rows, so wild targets are named here, by their own positions.
+    rows_to_keep(given, settings)
     # Every method makes its own splits, so a splitter has no say.
     cv = settings.cv if isinstance(settings.cv, Real) else "auto"
     choice, data = choose_splits(replace(settings, cv=cv), inputs), inputs.data
@@ -127,6 +129,7 @@ def _train_and_test(
             sample_weight=data.weights_of(side),
             groups=part(layout.groups, side),
             time=part(layout.time, side),
+            wild_rows_known=True,
         )
         for side in (split.train, split.held_out)
     )

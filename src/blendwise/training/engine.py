@@ -13,9 +13,9 @@ from .assembly import assemble
 from .cache import Memo
 from .cautions import warn_of_hazards
 from .executors import core_budget
-from .goal import follow_metric, prepare_tame
+from .goal import follow_metric
 from .held_out import HeldOut, Trained, as_sample
-from .inputs import FitArguments
+from .inputs import FitArguments, prepare
 from .member_list import listed_members
 from .monotone import constrain
 from .planning import Plan, make_plan
@@ -50,7 +50,7 @@ def _fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None) -
     limit = settings.time_limit
     deadline = None if limit is None else time.perf_counter() + limit
     cores, members = core_budget(settings.n_jobs), listed_members(settings)
-    inputs = prepare_tame(arguments, settings, members)
+    inputs = prepare(arguments, settings, members)
     plan = constrain(settings, make_plan(settings, inputs, members))
     plan, metric, recipe = follow_metric(settings, plan)
     plan = with_samples(plan, deadline)

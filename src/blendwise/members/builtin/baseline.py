@@ -27,10 +27,14 @@ HALF_LIFE = 0.5
 MAX_ROWS, MAX_LEVELS, RAMPS = 20_000, 120, 8
 # The trend is a straight line, and a random walk of so many steps about it.
 STEPS = 16
+# A yearly season that is seen only a few times can take up any chance movement that the walk is
+# too coarse to follow, and would repeat it next year. So between these spans the steps are finer.
+# Outside them, finer steps made blends of real tables slightly worse.
+FINE_FROM_YEARS, FINE_TO_YEARS, FINE_STEPS = 1.1, 3, 48
 # A walk can imitate any season, so it starts stiff, and loosens only for what seasons leave.
 FIRST_WALK_PENALTY = 0.3
-# The damping is how well the line so far foretold the next so many steps, from this step on.
-FORETOLD_STEPS, FIRST_TESTED_STEP = 2, 4
+# The damping is how well the line so far foretold the next such share of the span, from here on.
+FORETOLD_SHARE, FIRST_TESTED_SHARE = 1 / 8, 1 / 4
 # A level's own trend is a line, and a change in this last share of the span.
 RECENT_SHARE = 0.15
 # The least penalties, for each row, on a level's height, line and change. Rows of one day share
@@ -148,9 +152,12 @@ class _Clock:
         times = np.empty(0) if column is None else data.matrix[rows, column]
         self.first, last = usual_range(times)
         self.column, self.span = column or 0, last - self.first
-        self.terms = [self._ramps([0], 1), self._ramps(np.arange(STEPS) / STEPS, 1 / STEPS)]
-        self.has_years = False
-        if column is not None and self.span and data.schema.columns[column].kind == "date":
+        is_date = column is not None and data.schema.columns[column].kind == "date"
+        has_few_years = is_date and FINE_FROM_YEARS < self.span / YEAR < FINE_TO_YEARS
+        steps = FINE_STEPS if has_few_years else STEPS
+        line, walk = self._ramps([0], length=1), self._ramps(np.arange(steps) / steps, 1 / steps)
+        self.terms, self.has_years = [line, walk], False
+        if is_date and self.span:
             self.terms += self._seasons(data, np.unique(times[np.isfinite(times)]))
 
     def _ramps(self, starts: Any, length: float) -> Step:
@@ -178,10 +185,12 @@ class _Clock:
 
     def drift(self, line: Array, steps: Array) -> Step:
         """The mean slope so far, damped to the share of itself that it bore out in the past."""
-        path = np.vstack([np.zeros_like(line), (steps + line / STEPS).cumsum(axis=0)])
-        origins = np.arange(FIRST_TESTED_STEP, STEPS + 1 - FORETOLD_STEPS)
-        foretold = path[origins] * (FORETOLD_STEPS / origins)[:, None]
-        actual = path[origins + FORETOLD_STEPS] - path[origins]
+        count = len(steps)
+        path = np.vstack([np.zeros_like(line), (steps + line / count).cumsum(axis=0)])
+        ahead = round(FORETOLD_SHARE * count)
+        origins = np.arange(round(FIRST_TESTED_SHARE * count), count + 1 - ahead)
+        foretold = path[origins] * (ahead / origins)[:, None]
+        actual = path[origins + ahead] - path[origins]
         borne_out = (foretold * actual).sum(axis=0) / (np.square(foretold).sum(axis=0) + 1e-12)
         slope = path[-1:] * np.clip(borne_out, 0, 1)
         return chain(self._ramps([1], REACH), Linear(slope * REACH, np.zeros(line.shape[1])))
