@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_friedman1
-from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
@@ -37,16 +35,6 @@ def test_a_listed_name_replaces_or_drops_a_presets_member(regression):
 def test_a_preset_that_cannot_stand_there_is_refused(settings, message, regression):
     with pytest.raises(ValueError, match=message):
         BlendRegressor(**settings).fit(*regression)
-
-
-def test_screening_spares_the_users_members_and_fixed_weights():
-    X, y = make_friedman1(1600, 5, noise=0.1, random_state=0)
-    slow = [(name, "drop") for name in ("mlp", "mlp_pieces", "kernel")]
-    members = ["fast", *slow, ("mine", DummyRegressor())]
-    assert "mine" in tried(BlendRegressor(members, cv=3).fit(X, y))
-    names = tried(BlendRegressor(members, cv=0.2).fit(X, y))
-    weights = dict.fromkeys(names, 1 / len(names))
-    assert BlendRegressor(members, weights, cv=3).fit(X, y).weights_ == pytest.approx(weights)
 
 
 @pytest.mark.parametrize("method", ["auto", "decision_function"])

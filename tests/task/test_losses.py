@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from blendwise.task.losses import loss_for
-from blendwise.task.objectives import Objective
+from blendwise.task.metrics import Objective
 from blendwise.task.target import task_for
 
 RNG = np.random.default_rng(0)

@@ -136,7 +136,7 @@ def test_members_that_finished_outlive_the_cluster(loss, empty_cluster, binary, 
         return submit(self, job, *arguments)
 
     monkeypatch.setattr(Cluster, "submit", submit_after_loss)
-    monkeypatch.setattr(Scheduler, "_price", lambda self, job: job.member == "late")
+    monkeypatch.setattr(Scheduler, "_cheapest_first", lambda self, job: job.member == "late")
     members = [("early", LogisticRegression()), ("late", Faulty())]
     with pytest.warns(UserWarning, match='"late" is left out: .*Dask'):
         model = BlendClassifier(members, cv=2, client=client, time_limit=600).fit(*binary)

@@ -15,8 +15,7 @@ from ..runtime.wording import counted
 from ..table.formats.source import Source
 from ..table.values.batches import Batches
 from ..task.target import task_for
-from ..training.evaluation import new_rows
-from ..training.subgroups import evaluate_by
+from ..training.evaluation import evaluate, new_rows
 from .console import print_notes, print_results
 from .files import check_outputs, open_model, read_options
 from .new_rows import NewRows, group_column, unused_values
@@ -36,7 +35,7 @@ def run(args: Namespace) -> None:
     rows, batches = read_scored_rows(file, model.schema, roles, task)
     tested = new_rows(model, rows.X, rows.y, args.metric, **rows.extras)
     by = _read_subgroups(file.source, args.by, rows.positions) if args.by else None
-    evaluation, count = evaluate_by(model, tested, by), len(tested.y)
+    evaluation, count = evaluate(model, tested, by), len(tested.y)
     if args.report:
         model.metadata.test = ScoresOnTestRows(count, *evaluation)
         write_report(model, args.report)

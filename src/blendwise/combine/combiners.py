@@ -26,16 +26,24 @@ LEAST_SHARE_OF_EQUAL = 0.25
 # The pool's time and memory grow with its members. Choosing among them fits noise where rows are
 # few, so it takes as many as make so many numbers, and at least the best so many.
 POOLED_CELLS, LEAST_POOLED = 2_000_000, 48
+# A member's ranks are stored as at most so many quantiles.
 MOST_RANKS = 2001
 # Intercepts are a real shift if their mean square is this many times their prior's variance.
 REAL_SHIFT = 2.0
 # A searched scale and shift are kept if they gain this share of the loss over the number of rows,
 # which is about three times what fitting them to noise gains.
 LINE_PENALTY = 3.0
-LINE_SEARCH = {"initial_simplex": [[1, 0], [0.8, 0], [1, 0.3]], "maxfev": 60, "xatol": 0.005}
+# Nelder-Mead's options, for points of (scale, shift in typical errors).
+LINE_SEARCH = {
+    "initial_simplex": [[1, 0], [0.8, 0], [1, 0.3]],
+    "maxfev": 60,
+    "xatol": 0.005,
+    "fatol": np.inf,
+}
 
 
 def weighted(weights: Array) -> Combiner:
+    """The weighted mean of the members whose weight is not zero."""
     members = np.flatnonzero(weights)
     shares = weights[members] / weights.sum()
     return Combiner(tuple(members.tolist()), Mix(shares), shares)
@@ -53,10 +61,12 @@ def capped(sample: Sample, most: int | None) -> list[int]:
 
 
 def greedy(sample: Sample, most: int | None) -> Combiner:
+    """Greedy selection by the metric itself."""
     return weighted(greedy_weights(sample, sample.metric, most))
 
 
 def mean(sample: Sample, most: int | None) -> Combiner:
+    """Equal weights."""
     return weighted(np.bincount(capped(sample, most)).astype(np.float64))
 
 
@@ -69,6 +79,7 @@ def fixed(sample: Sample, most: int | None, weights: Mapping[str, float]) -> Com
 
 
 def check_fixed(weights: Mapping[str, Any], names: Sequence[str], most: int | None) -> None:
+    """Raise unless the user's weights suit the members and `max_members`."""
     if set(weights) != set(names):
         raise ValueError(
             f"The fixed weights are for {listed(list(weights))}, but the members are "
@@ -84,20 +95,20 @@ def check_fixed(weights: Mapping[str, Any], names: Sequence[str], most: int | No
 def rank(sample: Sample, most: int | None) -> Combiner:
     """The mean of each member's rank among its held-out predictions, mapped back to the target."""
     equal = mean(sample, most)
-    inputs = sample.inputs(equal.members, False)
+    inputs = sample.inputs(equal.members, features=False)
     levels = np.linspace(0, 1, min(len(inputs), MOST_RANKS))
     quantiles = [
         np.sort(column)[np.rint(levels * (len(column) - 1)).astype(int)] for column in inputs.T
     ]
     ranks = chain(Ranks(floats(quantiles)), equal.step)
-    if sample.task.n_classes:
+    back: Step = Quantiles(np.mean(quantiles, axis=0))
+    if not sample.task.has_quantiles:
         back = fit_calibration(sample.task, ranks(inputs), sample.y, sample.weights)
-    else:
-        back = Quantiles(np.mean(quantiles, axis=0))
     return replace(equal, step=chain(ranks, back))
 
 
 def pool(sample: Sample, most: int | None) -> Combiner:
+    """Non-negative weights on the members' scores, which for classes are log odds."""
     members = np.array(capped(sample, most))
     prior = np.full(len(members), 1 / len(members))
     weights, intercepts = _fit_scores(sample, _scores(sample, members), prior)
@@ -140,9 +151,8 @@ def _searched(sample: Sample, most: int | None) -> Combiner:
     before = loss(mixed)
     if not np.isfinite(before):
         return combiner
-    options = {**LINE_SEARCH, "fatol": np.inf}
     found = minimize(
-        lambda at: loss(line(at)(mixed)), [1, 0], method="Nelder-Mead", options=options
+        lambda at: loss(line(at)(mixed)), [1, 0], method="Nelder-Mead", options=LINE_SEARCH
     )
     luck = LINE_PENALTY * (before - loss(sample.task.perfect(y))) / sample.shares.sum()
     if found.fun < before - abs(luck):
@@ -179,16 +189,19 @@ def _entrants(sample: Sample, picks: Array, most: int | None) -> Array:
 
 
 def _mixed(pool_weights: Array, picks: Array) -> Array:
+    """The weights of "auto", from the pool's and from greedy selection's."""
     return POOL_SHARE * pool_weights + (1 - POOL_SHARE) * picks
 
 
 def _tempered(sample: Sample, members: Array, picks: Array) -> Step:
+    """The mean of the picked members, recalibrated by a temperature and intercepts."""
     mean = sum(picks[i] * sample.member(members[i]) for i in np.flatnonzero(picks))
     scores = sample.task.link(floats(mean))[None]
     return chain(Mix(picks), _pooling(sample, *_fit_scores(sample, scores, np.ones(1))))
 
 
 def _scores(sample: Sample, members: Array) -> Array:
+    """The members' predictions through the task's link: (members, rows, width)."""
     scores = np.empty((len(members), len(sample.y), sample.task.width))
     for place, member in enumerate(members):
         scores[place] = sample.task.link(sample.member(member))
@@ -196,17 +209,19 @@ def _scores(sample: Sample, members: Array) -> Array:
 
 
 def _pooling(sample: Sample, weights: Array, intercepts: Array) -> Step:
+    """The step that adds up weighted scores and turns them back into predictions."""
     task = sample.task
     shift = Affine(np.ones(task.width), intercepts)
     return chain(task.link, Mix(weights), shift, task.inverse_link)
 
 
 def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Array, Array]:
+    """The pool's weights and intercepts."""
     task = sample.task
     precision = POOL_PRECISION * len(prior)
     fit = partial(fit_pool, task, scores, sample.y, sample.shares, prior=prior, precision=precision)
     weights, intercepts = fit()
-    spread = float(np.mean(intercepts**2)) if task.n_classes else 0.0
+    spread = task.shift_of_odds(intercepts)
     if spread * INTERCEPT_PRECISION > REAL_SHIFT:
         # The usual prior would half undo the shift.
         return fit(intercept_precision=1 / spread)
@@ -214,4 +229,5 @@ def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Array, Arr
 
 
 def _shares(weights: Array) -> Array:
+    """Weights that add up to 1. If all are zero, equal ones."""
     return weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))

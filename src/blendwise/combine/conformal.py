@@ -22,7 +22,10 @@ COVERAGES = np.concatenate([np.arange(1, 100) / 100, [0.975, 0.995, 0.9975, 0.99
 UNIT_SHARE = 0.2
 # With fewer rows, fitting the spread or the shape to them would make the intervals too narrow.
 LEAST_ROWS_TO_FIT = 100
+# The line from a prediction to its centre may steepen it by at most this factor.
 MOST_SLOPE = 2.0
+# A level that misses a coverage by this little has reached it.
+ROUNDING = 1e-12
 
 
 def fit_spread(y: Array, predictions: Array, weights: Array | None) -> Spread:
@@ -52,7 +55,7 @@ def _with_line(spread: Spread, y: Array, predictions: Array, weights: Array | No
 
 
 def fit_intervals(spread: Spread, located: Array, y: Array, weights: Array | None) -> Intervals:
-    """`located` is as from `spread.locate`, by models that have not seen the row's target."""
+    """Calibrate intervals on rows that were `located` by models blind to their targets."""
     _, centres, widths = located.T
     errors, row_shares = (spread.scaled(y) - centres) / widths, shares(weights, len(y))
     places, medians, up, down = _shapes(centres, errors, row_shares)
@@ -98,4 +101,4 @@ def _upper_bounds(values: Array, row_shares: Array, coverages: Array) -> Array:
     order = np.argsort(values)
     levels = row_shares[order].cumsum() / (row_shares.sum() + 1)
     bounds = np.append(values[order], np.abs(values).max())
-    return bounds[levels.searchsorted((1 + coverages) / 2 - 1e-12)]
+    return bounds[levels.searchsorted((1 + coverages) / 2 - ROUNDING)]

@@ -27,12 +27,7 @@ def as_step(task: Task, model: Any, method: str, known: Array) -> Step:
     if not task.n_classes or not classifies(model):
         return Foreign(model, "predict", 1)
     if method == "predict":
-        codes = Quantiles(floats(known))
-        position = Affine(floats([1 / max(len(known) - 1, 1)]), np.zeros(1))
-        whole = np.array_equal(known, np.arange(len(known)))
-        return chain(
-            Foreign(model, method, 1), *(() if whole else (position, codes, Apply("round")))
-        )
+        return chain(Foreign(model, method, 1), _to_task_codes(known))
     if method == "predict_proba":
         return chain(Foreign(model, method, len(known)), task.aligned(known))
     if len(known) > 2:
@@ -41,6 +36,14 @@ def as_step(task: Task, model: Any, method: str, known: Array) -> Step:
         return Foreign(model, method, 1)
     sides = Linear(floats([[-0.5, 0.5]]), np.zeros(2))
     return chain(Foreign(model, method, 1), sides, task.aligned(known, UNKNOWN_CLASS_MARGIN))
+
+
+def _to_task_codes(known: Array) -> Step:
+    """From a model's own class codes, which have no gaps, to the `known` codes of the task."""
+    if np.array_equal(known, np.arange(len(known))):
+        return chain()
+    position = Affine(floats([1 / max(len(known) - 1, 1)]), np.zeros(1))
+    return chain(position, Quantiles(floats(known)), Apply("round"))
 
 
 def certain(task: Task) -> Step:
@@ -55,7 +58,7 @@ def estimator_recipe(choice: Any, task: Task, most: int | None, seed: int) -> Re
     estimator = _named(choice, task) if isinstance(choice, str) else choice
     if not task.n_classes and classifies(estimator):
         raise ValueError(f"final_estimator must be a regressor; got {choice!r}.")
-    fit = partial(_fit, most=most, estimator=seeded(estimator, seed, 1))
+    fit = partial(_fit, most=most, estimator=seeded(estimator, seed, threads=1))
     return Recipe(fit, usual_scoring="accuracy" if _gives(estimator, task) else None)
 
 
@@ -85,7 +88,7 @@ def _fit(sample: Sample, most: int | None, estimator: Any) -> Combiner:
     elif not needs_codes(model):
         y = task.labels(sample.y)
     weights = None if sample.weights is None else sample.weights.copy()
-    call_fit(model, copy_of(sample.inputs(members, True)), y, {WEIGHTS: weights})
+    call_fit(model, copy_of(sample.inputs(members, features=True)), y, {WEIGHTS: weights})
     if not needs_codes(model) and (labels := classes_of(model)) is not None:
         known = task.encode(labels)
     gives = _gives(model, task)

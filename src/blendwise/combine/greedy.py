@@ -8,11 +8,18 @@ from ..runtime.arrays import Array, floats
 from ..task.metrics import Auc, LogLoss, Metric, SquaredError
 from .sample import Sample
 
+# So many picks are made, so a weight is a multiple of one over at most this.
 STEPS = 40
 # Between full rounds, only this many of the most promising members are tried.
 SHORTLIST = 12
 # Arrays are worked on in blocks of about so many numbers, to limit memory or to stay in the cache.
 BLOCK_CELLS, CACHED_CELLS = 2_000_000, 100_000
+
+# A full round is followed by as many shortlisted ones as the steps so far, divided by this.
+FULL_ROUND_SPACING = 3
+# A loss that has no value counts as the first of these, and a gain under the second as rounding.
+WORST_LOSS, ROUNDING = 1e300, 1e-12
+LEAST_CHANCE = 1e-15
 
 # From how often each member has been picked, and some candidates, to the loss with each added.
 type Trial = Callable[[Array, Array], Array]
@@ -32,12 +39,12 @@ def greedy_weights(
         elif costly and step < full_round:
             candidates = np.sort(np.argsort(regrets, kind="stable")[:SHORTLIST])
         else:
-            candidates, full_round = np.arange(count), step + 1 + step // 3
-        losses = np.nan_to_num(trial(picks, candidates), nan=1e300, posinf=1e300)
+            candidates, full_round = np.arange(count), step + 1 + step // FULL_ROUND_SPACING
+        losses = np.nan_to_num(trial(picks, candidates), nan=WORST_LOSS, posinf=WORST_LOSS)
         picks[candidates[losses.argmin()]] += 1
         # Differences between candidates fade as each pick counts for less.
         regrets[candidates] = (losses - losses.min()) * (step + 1)
-        if losses.min() < best_loss - 1e-12 * abs(losses.min()):
+        if losses.min() < best_loss - ROUNDING * abs(losses.min()):
             best_loss, best_picks = losses.min(), picks.copy()
     return best_picks / best_picks.sum()
 
@@ -83,10 +90,8 @@ def _squared_error(sample: Sample) -> Trial:
     """The products of the members' errors hold all that squared error needs."""
     count = len(sample.names)
     products = np.zeros((count, count))
-    targets, size = (
-        sample.task.perfect(sample.y),
-        max(1, BLOCK_CELLS // (count * sample.task.width)),
-    )
+    targets = sample.task.perfect(sample.y)
+    size = max(1, BLOCK_CELLS // (count * sample.task.width))
     # In these units, errors are within single precision, which is twice as quick.
     factors = np.sqrt(sample.shares)[:, None] / (np.ptp(targets) or 1)
     for start in range(0, len(targets), size):
@@ -99,9 +104,8 @@ def _squared_error(sample: Sample) -> Trial:
 
     def trial(picks: Array, candidates: Array) -> Array:
         shared = products @ picks
-        return (picks @ shared + 2 * shared + products.diagonal())[candidates] / (
-            picks.sum() + 1
-        ) ** 2
+        squared_sums = picks @ shared + 2 * shared + products.diagonal()
+        return squared_sums[candidates] / (picks.sum() + 1) ** 2
 
     return trial
 
@@ -122,7 +126,7 @@ def _log_loss(sample: Sample) -> Trial:
     size = max(1, CACHED_CELLS // len(shares))
 
     def trial(picks: Array, candidates: Array) -> Array:
-        before = (total.of(picks) + 1e-15).astype(np.float32)
+        before = (total.of(picks) + LEAST_CHANCE).astype(np.float32)
         losses = []
         for start in range(0, len(candidates), size):
             blends = chances[candidates[start : start + size]]

@@ -108,11 +108,8 @@ def seeded(estimator: Any, seed: int, threads: int) -> Any:
     twin = fresh(estimator)
     for each in list(nested(twin, frozen=False)):
         given = parameters(each)
-        if (
-            settings := _seed(each, given, seed)
-            | _threads(each, given, threads)
-            | _quiet(each, given)
-        ):
+        settings = _seed(each, given, seed) | _threads(each, given, threads) | _quiet(each, given)
+        if settings:
             each.set_params(**settings)
         splitter: Any = given.get("cv")
         if getattr(splitter, "shuffle", True) and getattr(splitter, "random_state", 0) is None:

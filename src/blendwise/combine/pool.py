@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 from ..runtime.arrays import Array, floats
 from ..runtime.steps import Affine, Linear, Step, chain
 from ..splits.layout import Layout
-from ..task.metrics import part
+from ..task.metrics import rows_of
 from ..task.target import Task
 from .sample import PARTS, shares
 
@@ -23,6 +23,9 @@ CALIBRATION_PRIORS = {"precision": 0.0, "sum_precision": 0.05, "intercept_precis
 # Newton's method ends once a step promises less log-likelihood than this.
 LEAST_GAIN = 1e-3
 MOST_STEPS, MOST_HALVINGS = 50, 20
+# This share of its diagonal is added to the curvature, for members that are copies of each other.
+JITTER = 1e-10
+NNLS_STEPS_PER_MEMBER = 30
 # The curvature is added up over blocks of about this many numbers, which stay in the cache.
 CACHED_CELLS = 200_000
 
@@ -58,11 +61,11 @@ def fit_pool(
     loss, predictions = assess(point)
     for _ in range(MOST_STEPS):
         errors = (predictions - targets) * row_shares[:, None]
-        slope = np.append(scores.reshape(count, -1) @ errors.ravel(), errors.sum(axis=0))
-        slope += penalty @ (point - start)
+        gradient = np.append(scores.reshape(count, -1) @ errors.ravel(), errors.sum(axis=0))
+        gradient += penalty @ (point - start)
         curvature = _curvature(task, scores, predictions, row_shares) + penalty
-        move = _bounded_step(curvature, slope, point, count)
-        if -slope @ move < LEAST_GAIN:
+        move = _bounded_step(curvature, gradient, point, count)
+        if -gradient @ move < LEAST_GAIN:
             break
         for size in 0.5 ** np.arange(MOST_HALVINGS):
             trial_loss, trial_predictions = assess(point + size * move)
@@ -76,6 +79,7 @@ def fit_pool(
 
 
 def _curvature(task: Task, scores: Array, predictions: Array, row_shares: Array) -> Array:
+    """The loss's Hessian by the weights and then the intercepts."""
     count, width = len(scores), task.width
     total = np.zeros((count + width, count + width))
     size = max(1, CACHED_CELLS // (count * width))
@@ -100,14 +104,14 @@ def _curvature(task: Task, scores: Array, predictions: Array, row_shares: Array)
     return total
 
 
-def _bounded_step(curvature: Array, slope: Array, point: Array, count: int) -> Array:
+def _bounded_step(curvature: Array, gradient: Array, point: Array, count: int) -> Array:
     """The Newton step that keeps the first `count` coordinates from going below zero."""
     # With the free coordinates first, the factor's last block is the problem without them.
     order, free = np.roll(np.arange(len(point)), -count), len(point) - count
-    jitter = 1e-10 * np.diag(curvature.diagonal())
+    jitter = JITTER * np.diag(curvature.diagonal())
     factor = np.linalg.cholesky((curvature + jitter)[np.ix_(order, order)]).T
-    goal = factor @ point[order] - solve_triangular(factor, slope[order], trans="T")
-    weights = nnls(factor[free:, free:], goal[free:], maxiter=30 * count)[0]
+    goal = factor @ point[order] - solve_triangular(factor, gradient[order], trans="T")
+    weights = nnls(factor[free:, free:], goal[free:], maxiter=NNLS_STEPS_PER_MEMBER * count)[0]
     rest = solve_triangular(factor[:free, :free], goal[:free] - factor[:free, free:] @ weights)
     return np.append(weights, rest) - point
 
@@ -142,6 +146,6 @@ def cross_calibrate(
         earliest = pairs[0][0]
         pairs = [(earliest, earliest), *pairs]
     for fit, rest in pairs:
-        calibration = fit_calibration(task, margins[fit], y[fit], part(weights, fit))
+        calibration = fit_calibration(task, margins[fit], y[fit], rows_of(weights, fit))
         predictions[rest] = calibration(margins[rest])
     return step, predictions

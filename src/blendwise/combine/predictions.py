@@ -1,4 +1,4 @@
-"""Blend predictions that were made elsewhere."""
+"""Blend predictions that were made elsewhere, and flag those that deserve a second look."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ from ..runtime.messages import warn
 from ..runtime.records import BLEND, Leaderboard, Verdict
 from ..runtime.rows import column_names, is_frame
 from ..runtime.steps import Step
-from ..runtime.wording import listed
+from ..runtime.wording import listed, quoted
 from ..splits.layout import Layout, as_groups, as_time
-from ..task.metrics import part
+from ..task.metrics import rows_of
 from ..task.scoring import chosen_metric, kind_for
 from ..task.target import (
     Regression,
@@ -25,10 +25,18 @@ from ..task.target import (
     guess_kind,
 )
 from .crossfit import combine
-from .flags import flags
 from .pool import cross_calibrate
 from .recipes import recipe_for
 from .sample import Sample
+
+# A member is suspect when its loss is below this share of every other member's.
+SUSPECT_SHARE = 0.25
+# One whose correlation with the truth is this many standard errors below zero is the wrong way up.
+REVERSED_ERRORS, LEAST_SPREAD = 5.0, 1e-9
+LEAST_ROWS_TO_SUSPECT = 30
+# Members are compared in full only where they agree on about this many rows.
+FINGERPRINT_ROWS = 50
+DUPLICATE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -144,7 +152,11 @@ def blend_predictions(
     kept: Any = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
     codes = problem.encode(y)
     layout = Layout(len(y), problem.strata(codes), as_groups(groups, len(y)), as_time(time, len(y)))
-    layout, codes, weights = layout.take(np.arange(len(y))[kept]), codes[kept], part(weights, kept)
+    layout, codes, weights = (
+        layout.take(np.arange(len(y))[kept]),
+        codes[kept],
+        rows_of(weights, kept),
+    )
     recipe = recipe_for(final_estimator, problem, list(given), max_members, random_state)
     metric = chosen_metric(
         problem,
@@ -166,21 +178,21 @@ def blend_predictions(
             )
         columns.append(problem.tidied(values))
     names = list(given)
-    sample = Sample(metric, names, columns, codes, weights, columns, ())
-    doubts = flags(sample)
-    for doubt in doubts:
-        warn(doubt)
+    sample = Sample(metric, names, columns, codes, weights, features=columns, feature_names=())
+    flags = _flags(sample)
+    for flag in flags:
+        warn(flag)
     result = combine(sample, layout, recipe, threshold, random_state)
     return PredictionBlend(
-        result.weights,
-        result.judge.leaderboard(result.blend, result.members, result.weights, {}),
-        result.verdict,
-        doubts,
-        problem,
-        {names[i]: calibrations[names[i]] for i in result.combiner.members},
-        result.combiner.step,
-        result.combiner.gives,
-        result.decision,
+        weights_=result.weights,
+        leaderboard_=result.judge.leaderboard(result.blend, result.members, result.weights, {}),
+        verdict_=result.verdict,
+        flags_=flags,
+        _task=problem,
+        _calibrations={names[i]: calibrations[names[i]] for i in result.combiner.members},
+        _step=result.combiner.step,
+        _gives=result.combiner.gives,
+        _decision=result.decision,
     )
 
 
@@ -195,17 +207,17 @@ def _by_name(predictions: Any) -> dict[str, Any]:
 
 def _task(kind: str | None, y: Array, predictions: Mapping[str, Any]) -> Task:
     if kind is None:
-        wide = any(np.ndim(each) == 2 and np.shape(each)[1] > 1 for each in predictions.values())
-        few = guess_kind(y) == "classification" and (
-            y.dtype.kind not in "iuf" or len(np.unique(y)) <= 2
-        )
-        kind = "classification" if wide or few else "regression"
+        is_wide = any(np.ndim(each) == 2 and np.shape(each)[1] > 1 for each in predictions.values())
+        # One column for three or more numbers is a quantity, even if those are whole.
+        has_many_numbers = y.dtype.kind in "iuf" and len(np.unique(y)) > 2
+        kind = "classification" if is_wide else "regression" if has_many_numbers else guess_kind(y)
     if kind not in ("classification", "regression"):
         raise ValueError(f'task must be "classification", "regression" or None; got {kind!r}.')
     return classification(y) if kind == "classification" else Regression()
 
 
 def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice(None)) -> Array:
+    """A member's predictions for the `kept` of so many `rows`, in the task's columns."""
     if is_frame(values) and task.classes is not None:
         labels = {str(label).removeprefix("proba_"): label for label in column_names(values)}
         if set(labels) == set(map(str, task.classes)):
@@ -231,3 +243,52 @@ def _as_columns(name: str, values: Any, task: Task, rows: int, kept: Any = slice
     if array.shape[1] > task.width:
         return array[:, 1:] if task.are_predictions(array) else array[:, 1:] - array[:, :1]
     return array
+
+
+def _flags(sample: Sample) -> list[str]:
+    """A sentence for each member that is a copy, too good to be true, or the wrong way up."""
+    return _duplicates(sample) + _too_good(sample) + _reversed(sample)
+
+
+def _duplicates(sample: Sample) -> list[str]:
+    found: list[str] = []
+    seen: dict[bytes, int] = {}
+    for member, name in enumerate(sample.names):
+        predictions = sample.member(member)
+        fingerprint = predictions[:: 1 + len(predictions) // FINGERPRINT_ROWS].astype(np.float32)
+        first = seen.setdefault(fingerprint.tobytes(), member)
+        if first == member:
+            continue
+        if np.allclose(predictions, sample.member(first), rtol=DUPLICATE_TOLERANCE, atol=0):
+            found.append(f'"{name}" is a duplicate of "{sample.names[first]}".')
+    return found
+
+
+def _too_good(sample: Sample) -> list[str]:
+    if len(sample.names) < 2 or len(sample.y) < LEAST_ROWS_TO_SUSPECT:
+        return []
+    losses = sample.losses()
+    best, second = np.argsort(losses)[:2]
+    if losses[best] >= SUSPECT_SHARE * losses[second]:
+        return []
+    return [
+        f'"{sample.names[best]}" is suspiciously good: its loss is {losses[best]:.3g}, and the '
+        f"next best is {losses[second]:.3g}. Was it fitted on the rows that it predicts?"
+    ]
+
+
+def _reversed(sample: Sample) -> list[str]:
+    """Nothing in one column of probabilities says which of the two classes it is for."""
+    if sample.task.n_classes != 2 or not np.ptp(sample.y):
+        return []
+    truth, found = (sample.y - sample.y.mean()) / sample.y.std(), []
+    for member, name in enumerate(sample.names):
+        chances = sample.member(member)[:, 0]
+        standard_error = (chances.std() + LEAST_SPREAD) * len(truth) ** 0.5
+        if chances @ truth < -REVERSED_ERRORS * standard_error:
+            first, second = map(quoted, sample.task.labels(np.arange(2)))
+            found.append(
+                f'"{name}" does worse than chance as the probability of {second}. '
+                f"Is it that of {first}?"
+            )
+    return found

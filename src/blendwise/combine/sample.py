@@ -61,6 +61,7 @@ class Sample:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
     def member(self, index: int, stretch: slice = slice(None)) -> Array:
+        """A member's predictions for the rows, or for a `stretch` of them."""
         values = self.predictions[index]
         return values[stretch] if self.rows is None else values.take(self.rows[stretch], axis=0)
 
@@ -84,7 +85,8 @@ class Sample:
         metric = default_metric(self.task)
         return replace(self, metric=metric, predictions=predictions, all_y=link(self.all_y))
 
-    def inputs(self, members: Sequence[int], features: bool) -> Any:
+    def inputs(self, members: Sequence[int], *, features: bool) -> Any:
+        """The members' predictions side by side, or the `features` that an estimator gets."""
         source = self.features if features else self.predictions
         joined = np.concatenate([self._some(source[i]) for i in members], axis=1)
         if not features or self.passthrough is None:
@@ -100,10 +102,10 @@ def shares(weights: Array | None, rows: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Combiner:
-    """`step` makes the blend from the kept `members`, which are positions in the sample.
+    """A fitted combiner, whose `step` makes the blend from the kept `members`.
 
-    `gives` is empty where the step gives ordinary predictions, and is "margins" or "labels"
-    where an estimator without probabilities has been made to look as if it had them.
+    Those are positions in the sample. `gives` is empty where the step gives ordinary predictions,
+    and is "margins" or "labels" where an estimator without probabilities stands in for them.
     """
 
     members: tuple[int, ...]
@@ -120,7 +122,7 @@ class Combiner:
         return {name: kept.get(member, 0.0) for member, name in enumerate(names)}
 
     def predict(self, sample: Sample) -> Array:
-        return self.step(sample.inputs(self.members, self.estimator is not None))
+        return self.step(sample.inputs(self.members, features=self.estimator is not None))
 
 
 @dataclass(frozen=True)

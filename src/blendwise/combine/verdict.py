@@ -1,7 +1,7 @@
 """Scores with intervals, and whether the blend beats the best member."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,8 @@ from ..runtime.records import BLEND, Entry, Leaderboard, Verdict
 from ..splits.layout import Layout
 from ..task.metrics import Metric
 
-BLOCKS = 100
+# Intervals have this confidence, and come from a jackknife over so many blocks of rows.
+CONFIDENCE, BLOCKS = 0.95, 100
 # For time, so that neighbouring stretches are nearly independent, and for scorers that are slow.
 FEW_BLOCKS = 20
 # Averaging or refitting the members shrinks the gain that the split models show, so "better"
@@ -34,11 +35,12 @@ class Scored:
 
     @cached_property
     def interval(self) -> tuple[float, float]:
-        """95%, by the jackknife over blocks."""
+        """By the jackknife over blocks, with Student's t."""
         values = self.without_each[np.isfinite(self.without_each)]
         if len(values) < 2:
             return -np.inf, np.inf
-        half = stdtrit(len(values) - 1, 0.975) * np.sqrt((len(values) - 1) * values.var())
+        standard_error = np.sqrt((len(values) - 1) * values.var())
+        half = stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * standard_error
         return float(self.score - half), float(self.score + half)
 
 
@@ -48,7 +50,7 @@ class Judge:
     def __init__(self, metric: Metric, y: Array, weights: Array | None, layout: Layout, seed: int):
         self.metric, self.y, self.weights = metric, y, weights
         # Unstratified, because new rows' classes will vary by chance too.
-        plain = Layout(layout.rows, None, layout.groups, layout.time)
+        plain = replace(layout, strata=None)
         few = layout.time is not None or metric.slow
         self.blocks = plain.deal(FEW_BLOCKS if few else BLOCKS, seed)
 
@@ -64,9 +66,11 @@ class Judge:
         return self(self.metric.baseline(self.y, self.weights))
 
     def gain(self, new: Scored, old: Scored) -> Scored:
+        """How much better `new` is than `old`, whichever way the metric runs."""
         return new - old if self.metric.greater_is_better else old - new
 
     def ranked(self, scores: Mapping[str, Scored]) -> list[str]:
+        """The names, best first."""
         losses = {name: self.metric.sign * scored.score for name, scored in scores.items()}
         return sorted(losses, key=lambda name: np.inf if np.isnan(losses[name]) else losses[name])
 
@@ -97,7 +101,8 @@ class Judge:
         self,
         blend: Scored,
         members: Mapping[str, Scored],
-        rival: Scored | None,
+        rival: Scored | None = None,
+        *,
         fell_back: bool,
         kept: Sequence[str] | None = None,
     ) -> Verdict:
@@ -111,9 +116,11 @@ class Judge:
         gains = [self.gain(blend, rival), self.gain(blend, members[best])]
         skilled = self.gain(rival if fell_back else blend, self.baseline).interval[0] > 0
         tiny = ROUNDING * abs(blend.score)
+        is_a_blend = len(members) > 1 and not fell_back
+        is_ahead = all(gain.interval[0] > max(MARGIN * gain.score, tiny) for gain in gains)
         outcome = "unclear"
-        if all(gain.interval[0] > max(MARGIN * gain.score, tiny) for gain in gains):
-            outcome = "better" if skilled and not fell_back and len(members) > 1 else outcome
+        if is_a_blend and is_ahead and skilled:
+            outcome = "better"
         elif all(gain.interval[1] < -tiny for gain in gains):
             outcome = "worse"
         return Verdict(

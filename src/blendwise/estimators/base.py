@@ -25,13 +25,12 @@ from ..runtime.records import Evaluation
 from ..runtime.rows import column_names, is_frame, is_sparse, take_rows
 from ..runtime.wording import listed
 from ..training.engine import Outcome, fit_blend
-from ..training.evaluation import new_rows
+from ..training.evaluation import evaluate, new_rows
 from ..training.executors import thread_limit
 from ..training.importance import MOST_COLUMNS_FOR_REPORT, ROWS_FOR_REPORT, importance
 from ..training.inputs import FitArguments
 from ..training.member_list import is_preset, named
 from ..training.settings import Settings, is_named
-from ..training.subgroups import evaluate_by
 from .fitted_members import Weighting, member_alone, method_of
 
 # What scikit-learn's stacking does when its `cv` is None.
@@ -130,11 +129,11 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         """
         self._check_metadata(metadata, sample_weight=sample_weight, groups=groups)
         settings = self._settings()
-        if self.cv is None and groups is None and time is None and X_val is None:
-            folds = StratifiedKFold if self._for_classes else KFold
-            settings = replace(settings, cv=folds(SCIKIT_LEARN_FOLDS))
-        elif self.cv is None and X_val is not None:
+        if self.cv is None and X_val is not None:
             settings = replace(settings, cv="auto")
+        elif self.cv is None and groups is None and time is None:
+            unshuffled = StratifiedKFold if self._for_classes else KFold
+            settings = replace(settings, cv=unshuffled(SCIKIT_LEARN_FOLDS))
         arguments = FitArguments(X, y, sample_weight, groups, time, X_val, y_val, metadata=metadata)
         self._keep(fit_blend(settings, arguments))
         return self
@@ -204,13 +203,18 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         with thread_limit(self.n_jobs):
             return work(self.predictor_)
 
-    def _accepted(self, X: Any) -> Any:
-        try:
-            return self.predictor_.schema.accept(X)
-        except ValueError as error:
-            raise ValueError(
-                str(error).replace("the model is", f"{type(self).__name__} is")
-            ) from None
+    def _on_rows(self, method: str, X: Any, *arguments: Any) -> Any:
+        """Call one of the predictor's methods. A refusal of X names the class, as is usual."""
+
+        def call(predictor: Predictor) -> Any:
+            try:
+                accepted = predictor.schema.accept(X)
+            except ValueError as error:
+                problem = str(error).replace("the model is", f"{type(self).__name__} is")
+                raise ValueError(problem) from None
+            return getattr(predictor, method)(accepted, *arguments)
+
+        return self._run(call)
 
     def predict(self, X: Any, **predict_params: Any) -> Any:
         """A label or a value for each row.
@@ -218,8 +222,8 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         With keywords, such as `return_std`, it is the answer of `final_estimator_.predict` to them.
         """
         if not predict_params:
-            return self._run(lambda predictor: predictor.predict(self._accepted(X)))
-        features = self._run(lambda predictor: predictor.transform(self._accepted(X)))
+            return self._on_rows("predict", X)
+        features = self._on_rows("transform", X)
         if isinstance(self.final_estimator_, Weighting):
             raise TypeError(
                 f"predict passes {listed(predict_params)} on to an estimator as final_estimator, "
@@ -235,7 +239,7 @@ class BaseBlend(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """The combiner's features: the kept members' outputs, and X too with `passthrough`."""
-        features = self._run(lambda predictor: predictor.transform(self._accepted(X)))
+        features = self._on_rows("transform", X)
         return features.asformat(X.format) if is_sparse(features) and is_sparse(X) else features
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -266,14 +270,14 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         evaluation, and the report shows the latest of these.
         """
         options = (self.scoring, sample_weight, groups, time)
-        return self._run(lambda p: evaluate_by(p, new_rows(p, X, y, *options), by))
+        return self._run(lambda p: evaluate(p, new_rows(p, X, y, *options), by))
 
     def explain(self, X: Any, background: Any = None) -> Explanation:
         """Each column's share of each prediction, as Shapley values.
 
         A row is compared with a summary of the training table, or with the rows of `background`.
         """
-        return self._run(lambda predictor: predictor.explain(self._accepted(X), background))
+        return self._on_rows("explain", X, background)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         """A notebook shows a fitted blend's results, and an unfitted one's parameters."""
@@ -314,7 +318,8 @@ class BaseBlend(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if not self.predictor_.metadata.importance and self._report_rows:
             X, y, weights = self._report_rows
-            self._run(lambda p: importance(p, new_rows(p, X, y, self.scoring, weights), True))
+            rows = new_rows(self.predictor_, X, y, self.scoring, weights)
+            self._run(lambda predictor: importance(predictor, rows, on_training_rows=True))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, and with `deep` each member by name and its own as `name__param`."""

@@ -106,9 +106,9 @@ class BlendClassifier(ClassifierMixin, BaseBlend):
     @_combiner_has("predict_proba")
     def predict_proba(self, X: Any) -> Array:
         """Probabilities, with one column for each of `classes_`."""
-        return self._run(lambda predictor: predictor.predict_proba(self._accepted(X)))
+        return self._on_rows("predict_proba", X)
 
     @_combiner_has("predict_proba", "decision_function")
     def decision_function(self, X: Any) -> Array:
         """The second class's log odds, or centred log probabilities for more classes."""
-        return self._run(lambda predictor: predictor.decision_function(self._accepted(X)))
+        return self._on_rows("decision_function", X)

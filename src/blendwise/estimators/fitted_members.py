@@ -98,10 +98,9 @@ class Weighting:
         return self.predictor.weights_
 
     def _blend(self, features: Any) -> Array:
-        features, members = floats(features), len(self.predictor.members)
-        blocks = features[:, : len(self.predictor.feature_names)].reshape(
-            len(features), members, -1
-        )
+        features = floats(features)[:, : len(self.predictor.feature_names)]
+        blocks = features.reshape(len(features), len(self.predictor.members), -1)
+        # With `drop_last_proba`, each member lacks its last class.
         if 1 < blocks.shape[2] < len(self.predictor.classes):
             blocks = np.concatenate([blocks, 1 - blocks.sum(axis=2, keepdims=True)], axis=2)
         return self.predictor.combiner(blocks.reshape(len(features), -1))

@@ -26,8 +26,8 @@ class BlendRegressor(RegressorMixin, BaseBlend):
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Bounds, shape (n, 2), that hold the true value for a share `coverage` of rows."""
-        return self._run(lambda predictor: predictor.predict_interval(self._accepted(X), coverage))
+        return self._on_rows("predict_interval", X, coverage)
 
     def predict_quantile(self, X: Any, quantiles: Any) -> Array:
         """Shape (n, len(quantiles)): for each level, what that share of targets lies below."""
-        return self._run(lambda predictor: predictor.predict_quantile(self._accepted(X), quantiles))
+        return self._on_rows("predict_quantile", X, quantiles)

@@ -49,7 +49,8 @@ STORES_ROWS = re.compile(
 # The slope that makes a probability of an SVM's margin between two classes. Margins of 1 are
 # about this sure, and the calibration that follows corrects the rest.
 PAIR_SLOPE = 3.5
-# Seconds for 10,000 rows of 20 columns and 100 trees, and the power of the rows it grows with.
+# Seconds for so many rows of 20 columns and so many trees, and the power of the rows it grows with.
+COST_ROWS, COST_TREES = 10_000, 100
 COSTS = {
     "SV": (1.2, 2.0),
     "GaussianProcess": (30.0, 2.5),
@@ -65,6 +66,7 @@ COSTS = {
     "XGB": (0.2, 0.7),
     "KNeighbors": (0.05, 2.0),
 }
+USUAL_SKLEARN_COST, UNKNOWN_COST = (0.05, 1.0), (1.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,10 @@ class Fitted:
 
 @dataclass(frozen=True, eq=False)
 class Adapter(Learner):
-    """`method` is as the user's `stack_method`. A `prefit` estimator is never fitted again."""
+    """A user's estimator as a member.
+
+    `method` is the user's `stack_method`. A `prefit` estimator is never fitted again.
+    """
 
     estimator: Any
     method: str = "auto"
@@ -151,12 +156,12 @@ class Adapter(Learner):
     def cost(self, data: Data, rows: int) -> float:
         last = last_step(self.estimator)[0]
         name = type(last).__name__.replace("LinearSV", "")
-        usual = (0.05, 1.0) if library(last) == "sklearn" else (1.0, 1.0)
+        usual = USUAL_SKLEARN_COST if library(last) == "sklearn" else UNKNOWN_COST
         seconds, power = next((cost for key, cost in COSTS.items() if key in name), usual)
         trees = getattr(last, "n_estimators", None)
-        seconds *= trees / 100 if isinstance(trees, int) else 1
+        seconds *= trees / COST_TREES if isinstance(trees, int) else 1
         seconds *= data.task.width if name.startswith(("Hist", "Gradient", "LGBM", "XGB")) else 1
-        return 0.0 if self.prefit else seconds * (rows / 10_000) ** power
+        return 0.0 if self.prefit else seconds * (rows / COST_ROWS) ** power
 
     def inputs(self, data: Data) -> Table:
         return Table(data.X, data.matrix, data.schema)
@@ -189,6 +194,7 @@ class Adapter(Learner):
         return Fitted(self.estimator, step, own_labels), None
 
     def _trained(self, work: Work, table: Table) -> tuple[Fitted, int | None]:
+        """A clone that is fitted on the split's training rows, and the round that it stopped at."""
         data, task, train = work.data, work.data.task, work.split.train
         model = seeded(self.estimator, data.seed, work.threads)
         last = last_step(model)[0]
@@ -204,8 +210,9 @@ class Adapter(Learner):
             y = task.labels(y) if own_labels else codes
             if not own_labels:
                 _recode_class_weight(last, task.labels(known).tolist())
-        by_pairs = self.called != self.method and self.gives == "margins" and len(known) > 2
-        by_pairs = by_pairs and type(last) in (SVC, NuSVC) and not last.break_ties
+        calibrates_margins = self.method == "auto" and self.gives == "margins"
+        votes = type(last) in (SVC, NuSVC) and len(known) > 2 and not last.break_ties
+        by_pairs = calibrates_margins and votes
         if by_pairs:
             last.set_params(decision_function_shape="ovo")
 
@@ -213,11 +220,10 @@ class Adapter(Learner):
         # CatBoost puts the classes "2" and "10" in the order of their numbers.
         if own_labels and (labels := prefit_labels(model, task)) is not None:
             known = task.encode(labels)
-        step = (
-            _from_pairs(task, model, known)
-            if by_pairs
-            else as_step(task, model, self.called, known)
-        )
+        if by_pairs:
+            step = _from_pairs(task, model, known)
+        else:
+            step = as_step(task, model, self.called, known)
         if matrix_input:
             step = matrix_input.feeding(step)
         return Fitted(model, step, own_labels, matrix_input), rounds
@@ -297,18 +303,18 @@ def prefit_labels(estimator: Any, task: Task) -> Array | None:
     labels = classes_of(estimator)
     if task.classes is None or labels is None:
         return None
-    codes = labels.tolist() == list(range(len(labels))) and task.classes.dtype.kind in "OU"
-    return None if codes and "0" not in task.classes.tolist() else labels
+    count_from_zero = labels.tolist() == list(range(len(labels)))
+    classes_are_words = task.classes.dtype.kind in "OU" and "0" not in task.classes.tolist()
+    return None if count_from_zero and classes_are_words else labels
 
 
 def _stopping_rows(data: Data, rows: Array) -> Array:
     """The last of the rows in time, or else a part that keeps groups whole. No class is lost."""
     parts = data.layout.take(rows).deal(STOPPING_PARTS, data.seed)
-    aside = (
-        parts == parts.max()
-        if parts.any()
-        else np.arange(len(rows)) >= (1 - STOPPING_SHARE) * len(rows)
-    )
+    if parts.any():
+        aside = parts == parts.max()
+    else:
+        aside = np.arange(len(rows)) >= (1 - STOPPING_SHARE) * len(rows)
     if data.task.n_classes:
         aside &= np.isin(data.y[rows], data.y[rows[~aside]])
     return aside

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..runtime.arrays import Array, floats
 from ..runtime.steps import Apply, Step, chain
-from ..task.objectives import Objective
+from ..task.metrics import Objective
 from ..task.target import Regression
 from .base import Data, Fit, Learner, Work, Wrapper
 from .builtin.boosting import Boosting

@@ -16,8 +16,7 @@ from ..runtime.steps import Step
 from ..splits.layout import Layout
 from ..splits.plan import Split
 from ..task.losses import Loss, loss_for
-from ..task.metrics import part
-from ..task.objectives import Objective
+from ..task.metrics import Objective, rows_of
 from ..task.target import Task
 from .text_model import Texts
 
@@ -66,7 +65,7 @@ class Data:
         )
 
     def weights_of(self, rows: Array) -> Array | None:
-        return part(self.weights, rows)
+        return rows_of(self.weights, rows)
 
     def shares_of(self, rows: Array) -> Array:
         """The rows' weights with a mean of 1, also where none were given."""

@@ -36,7 +36,9 @@ SEQUENCE_SIZE = 0.45
 PRIOR_ROWS, LEAST_RELEVANCE = 5, 0.05
 # This share of the mean squared length is added to each row's, so that short texts say less.
 PADDING_SHARE = 0.3
+# Ridge penalties are tried in this order, for as long as they get better.
 PENALTIES = (8.0, 4.0, 2.0, 1.0, 0.5, 0.2, 0.08)
+# Conjugate gradients end after so many steps, or at this share of the first residual.
 MAX_STEPS, TOLERANCE = 30, 0.02
 INNER_FOLDS, INNER_FOLDS_IF_LARGE, INNER_FOLDS_IF_LATE, LARGE_ROWS = 5, 3, 2, 20_000
 # The spread of the scores is measured on as many inner folds as make about so many rows.
@@ -98,11 +100,8 @@ class _Vectors:
     def __init__(
         self, terms: Terms, rows: Array, weights: Array, weighted: Array, *, n_columns: int
     ) -> None:
-        self.vocabulary, self.matrix, self.transposed = (
-            terms.vocabulary,
-            terms.matrix,
-            terms.matrix.T,
-        )
+        self.vocabulary, self.matrix = terms.vocabulary, terms.matrix
+        self.transposed = terms.matrix.T
         is_fitted = np.zeros_like(weights)
         is_fitted[rows] = 1
         frequencies = self.transposed @ weights

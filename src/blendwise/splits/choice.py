@@ -28,6 +28,7 @@ from .layout import Layout, ranks
 from .plan import Split
 from .probe import SEED, EntityEffect, Gain, Table, probe_entities, probe_time
 
+# Fewer rows than this cannot show an effect of time or of entities.
 LEAST_PROBED_ROWS = 40
 # Texts that are this long on average are hardly ever written twice by chance.
 SENTENCE_CHARACTERS = 40
@@ -169,6 +170,7 @@ def _by_entities(
 
 
 def _by_dates(table: Table, layout: Layout, dates: Sequence[Dates], rows: Array) -> Choice | None:
+    """Forward splits along the first of the dates that matters among these `rows`, if one does."""
     for each in dates:
         if len(rows) < LEAST_PROBED_ROWS or np.ptp(each.time[rows]) == 0:
             continue
@@ -207,9 +209,7 @@ def _holds_every_class(layout: Layout) -> bool:
     """
     if layout.strata is None:
         return True
-    halves = replace(layout, strata=None if layout.time is not None else layout.strata).deal(
-        2, SEED
-    )
+    halves = layout.deal(count=2, seed=SEED)
     first, second = layout.strata[halves == 0], layout.strata[halves > 0]
     return len(np.unique(first)) > 1 and float(np.isin(second, first).mean()) > 1 / 2
 

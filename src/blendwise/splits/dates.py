@@ -12,6 +12,7 @@ from ..runtime.rows import is_pandas
 from ..runtime.schema import Schema
 from .layout import ranks
 
+# Splits can run along a column of at least so many dates, if few are missing or all on one date.
 LEAST_DATES = 4
 MOST_MISSING_SHARE, MOST_SHARE_OF_ONE_DATE = 0.1, 0.5
 # Rows are sorted by a date, give or take late entries, from this correlation with their places.

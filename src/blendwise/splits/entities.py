@@ -280,10 +280,12 @@ def _agreed_by_twins(values: Array, chances: Array) -> Array:
     rows = np.random.default_rng(SEED).permutation(len(values))[:SEARCHING_ROWS]
     evidence = np.zeros((len(rows), len(values)), np.float32)
     for column, chance in zip(values.T, chances, strict=True):
-        column = np.nan_to_num(column, nan=-np.pi)
+        column = np.nan_to_num(column, nan=-np.pi)  # Gaps agree with each other, and with no value.
         np.add(evidence, np.float32(-np.log(chance)), evidence, where=column[rows, None] == column)
     evidence[np.arange(len(rows)), rows] = 0
-    surest = np.argsort(-evidence.max(axis=1), kind="stable")[: len(rows) // 4]
+    surest = np.argsort(-evidence.max(axis=1), kind="stable")[
+        : int(LEAST_REPEATED_SHARE * len(rows))
+    ]
     twins = evidence.argmax(axis=1)
     return _agree(values[rows[surest]], values[twins[surest]]).mean(axis=0) >= TRAIT_AGREEMENT
 

@@ -22,7 +22,7 @@ LASTING_GROUPS_PARTS = 4
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Row positions. A refit is a split with no held-out rows."""
+    """The positions of the rows to train on and to hold out. A refit holds out none."""
 
     train: Array
     held_out: Array
@@ -30,7 +30,10 @@ class Split:
 
 @dataclass(frozen=True)
 class Folds:
-    """With time, the folds are all but the first of `count` + 1 stretches, and are not repeated."""
+    """So many shuffled folds, dealt afresh for each repeat.
+
+    With time, they are all but the first of `count` + 1 stretches, and are not repeated.
+    """
 
     count: int
     repeats: int = 1
@@ -75,6 +78,7 @@ def plan_splits(cv: Any, layout: Layout, seed: int, X: Any, y: Array, groups: An
             'cv must be "auto", "prefit", a share between 0 and 1, a number of folds from 2 up, '
             f"a splitter or a list of (train, held-out) pairs; got {cv!r}."
         )
+    splits = [_without_unseen_classes(split, layout) for split in splits]
     if usable := [split for split in splits if _is_usable(split, layout)]:
         return usable
     raise ValueError(
@@ -172,6 +176,18 @@ def _with_lone_rows_trained(split: Split, layout: Layout) -> Split:
         groups = layout.groups[split.held_out]
         lone = np.isin(groups, groups[lone])
     return Split(np.append(split.train, split.held_out[lone]), split.held_out[~lone])
+
+
+def _without_unseen_classes(split: Split, layout: Layout) -> Split:
+    """The split less the held-out rows of any class that its training rows lack.
+
+    Its models give such a class no chance. Calibration and the combiner would learn to inflate
+    that, and do the same to the real chances from a model that has seen the class.
+    """
+    if layout.strata is None:
+        return split
+    is_seen = np.isin(layout.strata[split.held_out], layout.strata[split.train])
+    return Split(split.train, split.held_out[is_seen])
 
 
 def _with_groups_apart(earlier: Array, later: Array, layout: Layout, seed: int) -> Split:

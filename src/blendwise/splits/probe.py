@@ -18,8 +18,11 @@ from .layout import Layout, ranks
 # The choice of splits is a fact about the table, so it does not follow `random_state`.
 SEED = 0
 MOST_ROWS, MOST_COLUMNS, MOST_CLASSES = 3000, 24, 3
+# In a sample of the rows, a group of up to so many stays whole.
+ROWS_OF_A_WHOLE_GROUP = 20
 # This share of the targets is clipped at each end, so that a few wild ones do not decide.
 CLIPPED_SHARE = 0.005
+# The quick model: so many rounds of this LightGBM booster.
 ROUNDS = 16
 BOOSTER = {
     "learning_rate": 0.3,
@@ -93,8 +96,11 @@ class Gain:
 
 @dataclass(frozen=True)
 class TimeEffect:
-    """`shuffling` is the gain from seeing other rows of a tested stretch of time. `shocks` is the
-    part of it that rows close in time share, and that no smooth effect of the date explains."""
+    """What the probe found of a date.
+
+    `shuffling` is the gain from seeing other rows of a tested stretch of time. `shocks` is the part
+    of it that rows close in time share, and that no smooth effect of the date explains.
+    """
 
     shuffling: Gain
     shocks: Gain
@@ -102,7 +108,7 @@ class TimeEffect:
 
 @dataclass(frozen=True)
 class EntityEffect:
-    """`shuffling` is the gain from seeing an entity's other rows.
+    """What the probe found of entities. `shuffling` is the gain from seeing one's other rows.
 
     That gain is the share `between` of the target's variance, and the columns that differ in an
     entity explain the share `within`.
@@ -174,8 +180,9 @@ class _QuickModel:
         kinds = np.array(["" if column.left_out else column.kind for column in owners])
         features = table.matrix[rows]
         features[~np.isfinite(features)] = np.nan
-        # Correlation misses seasons, so dates go first whatever theirs is.
-        priority = _correlations(features, self.targets) + (kinds == "date") - 2 * (kinds == "")
+        # Correlation misses seasons, so dates go first. Columns that are left out go last.
+        is_date, is_left_out = kinds == "date", kinds == ""
+        priority = _correlations(features, self.targets) + is_date - 2 * is_left_out
         columns = np.sort(np.argsort(-priority, kind="stable")[:MOST_COLUMNS])
         self.features = features[:, columns]
         has_few_levels = np.array([len(column.levels) < BOOSTER["max_bin"] for column in owners])
@@ -212,7 +219,7 @@ def _sample_of_groups(groups: Array) -> Array:
     """Up to `MOST_ROWS` rows. Small groups stay whole, and large ones give way to more groups."""
     rng = np.random.default_rng(SEED)
     sizes = np.bincount(groups)
-    most_of_a_group = max(MOST_ROWS / len(sizes), 20)
+    most_of_a_group = max(MOST_ROWS / len(sizes), ROWS_OF_A_WHOLE_GROUP)
     rows = np.flatnonzero(rng.random(len(groups)) * sizes[groups] < most_of_a_group)
     by_group = np.argsort(rng.permutation(len(sizes))[groups[rows]], kind="stable")
     return rng.permutation(rows[by_group[:MOST_ROWS]])

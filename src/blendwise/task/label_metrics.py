@@ -11,8 +11,7 @@ from ..runtime.blend import Decision
 from ..runtime.messages import message, option, warn
 from ..runtime.steps import Affine, Linear, Step, chain
 from ..runtime.wording import listed, quoted
-from .metrics import Metric, RowMean, means_without_each, part
-from .objectives import Objective
+from .metrics import Metric, Objective, RowMean, means_without_each, rows_of
 from .target import Task
 
 # A tuned rule must gain this share of the loss, over the root of the rows, to replace the usual.
@@ -38,6 +37,7 @@ class LabelMetric(Metric):
 
     greater_is_better = True
     judges_labels = True
+    # So many thresholds are tried, at the cost of a whole score for each.
     most_thresholds: ClassVar[int] = 30
 
     def best_constant(self, y: Array, weights: Array | None) -> Array:
@@ -57,6 +57,7 @@ class LabelMetric(Metric):
         return np.array([self.score(y, self.task.perfect(each), weights) for each in labels])
 
     def _tuned_threshold(self, y: Array, predictions: Array, weights: Array | None) -> Decision:
+        """The best threshold for two classes, or 0.5 if that is about as good."""
         usual = Decision(positive=self.positive)
         chances = usual.chances(predictions)
         cuts = _cuts(chances, self.most_thresholds)
@@ -80,13 +81,15 @@ class LabelMetric(Metric):
         return None
 
     def _tuned_gains(self, y: Array, predictions: Array, weights: Array | None) -> Decision:
-        """A search among many rules would fit the few rows of rare classes, so few are tried."""
+        """The ideal rule for many classes, unless another is clearly better on these rows.
+
+        A search among many rules would fit the few rows of rare classes, so few are tried.
+        """
         ideal = Decision(gains=self._ideal_gains(y, predictions, weights))
         if predictions.size > MOST_TRIED_CELLS:
-            some = np.random.default_rng(0).permutation(len(y))[
-                : MOST_TRIED_CELLS // self.task.width
-            ]
-            y, predictions, weights = y[some], predictions[some], part(weights, some)
+            most_rows = MOST_TRIED_CELLS // self.task.width
+            some = np.random.default_rng(0).permutation(len(y))[:most_rows]
+            y, predictions, weights = y[some], predictions[some], rows_of(weights, some)
         rules = [ideal, *(Decision(gains=each) for each in _other_gains(y, predictions, weights))]
         losses = [self.loss(y, self.judged(predictions, rule), weights) for rule in rules]
         best = rules[np.argmin(losses)]
@@ -104,6 +107,7 @@ class LabelMetric(Metric):
 
 
 def _beyond_luck(loss: float, usual_loss: float, rows: int) -> bool:
+    """Whether a tuned rule's `loss` beats the usual rule's by more than tuning on noise would."""
     return bool(loss < usual_loss - LUCK * abs(loss) / np.sqrt(rows))
 
 
@@ -173,7 +177,7 @@ class Counted(LabelMetric):
 
     measure: str = "f1"
     average: str | None = None
-    most_thresholds = 400
+    most_thresholds = 400  # All of them are scored in one pass.
 
     def _from_counts(self, right: Array, given: Array, true: Array) -> Array:
         by_class = MEASURES[self.measure](right, given, true)
@@ -183,6 +187,7 @@ class Counted(LabelMetric):
         return _ratio((by_class * sizes).sum(axis=-1), sizes.sum(axis=-1))
 
     def _counts(self, y: Array, predictions: Array, weights: Array | None, blocks: Array) -> Array:
+        """The right, given and true rows of each class in each block: (3, blocks, classes)."""
         codes, classes = Decision().codes(predictions), self.task.n_classes
         shares = np.ones(len(y)) if weights is None else weights
         cells = (blocks.max() + 1) * classes
@@ -232,9 +237,10 @@ class Counted(LabelMetric):
             if_given = (measure(right, given + nudge, true) - before) / nudge
             gains = Affine(sizes * if_right, sizes * if_given)
             codes = gains(predictions).argmax(axis=1)
-            chances, pace = predictions[np.arange(len(y)), codes], 2 / (step + 3)
-            right = right + pace * (np.bincount(codes, shares * chances, len(true)) - right)
-            given = given + pace * (np.bincount(codes, shares, len(true)) - given)
+            chances = predictions[np.arange(len(y)), codes]
+            step_size = 2 / (step + 3)  # The method's usual 2 / (t + 2), counting t from 1.
+            right = right + step_size * (np.bincount(codes, shares * chances, len(true)) - right)
+            given = given + step_size * (np.bincount(codes, shares, len(true)) - given)
         return gains
 
 

@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from ..runtime.arrays import Array, floats
 from ..runtime.steps import Affine, Apply, Clip, Step, chain
-from .metrics import pinball_losses, tweedie_deviance, weighted_quantile
-from .objectives import Objective
-from .target import Binary, Multiclass, Task
+from .metrics import Objective, pinball_losses, tweedie_deviance, weighted_quantile
+from .target import Task
 
+# A target that is never negative has a long upper tail from this skewness up.
 MIN_LOG_LINK_SKEW = 1.0
 # The pinball loss's corner is rounded over this share of the typical error, times the level's
 # distance from 0 or 1. That speeds learning, but would push a far quantile outward.
@@ -21,6 +21,14 @@ SMOOTHING, LEAST_SMOOTHING = 0.4, 0.02
 BOOSTING_STEP = 4.4
 # The Tweedie gradient divides by the mean, so that stays above this logarithm of the usual one.
 LEAST_LOG_MEAN = -15.0
+# Poisson scores, which are logarithms of a multiple of the mean, stay in this range.
+LEAST_POISSON_SCORE, MOST_POISSON_SCORE = -30, 10
+# LightGBM damps each Poisson step by the exponential of this. Its default, 0.7, halves them.
+POISSON_DAMPING = 0.1
+# Predictions on a logarithmic scale are capped a little above this multiple of the largest target.
+HEADROOM = 1.35
+# These keep a logarithm, and a curvature, finite where all targets are equal.
+LEAST_MEAN, LEAST_CURVATURE = 1e-6, 1e-4
 TINY = 1e-300
 
 
@@ -140,7 +148,7 @@ class PoissonLoss(Loss):
 
     @property
     def lightgbm_parameters(self) -> dict[str, Any]:
-        return {"objective": "poisson", "poisson_max_delta_step": 0.1}
+        return {"objective": "poisson", "poisson_max_delta_step": POISSON_DAMPING}
 
     @property
     def least_squares(self) -> Loss:
@@ -148,7 +156,7 @@ class PoissonLoss(Loss):
 
     @property
     def inverse_link(self) -> Step:
-        return chain(Clip(self.shift - 30, self.max_score), Apply("exp"))
+        return chain(Clip(self.shift + LEAST_POISSON_SCORE, self.max_score), Apply("exp"))
 
     def row_losses(self, scores: Array, means: Array, targets: Array) -> Array:
         return means - targets * scores
@@ -157,13 +165,13 @@ class PoissonLoss(Loss):
         return (y[:, None] / np.exp(self.shift)).astype(np.float32)
 
     def means(self, scores: Array) -> Array:
-        return np.exp(np.minimum(scores, 10))
+        return np.exp(np.minimum(scores, MOST_POISSON_SCORE))
 
     def residuals(self, means: Array, targets: Array) -> Array:
         return (targets - means) / np.sqrt(means)
 
     def best_constant(self, targets: Array, weights: Array) -> Array:
-        return np.log(np.average(targets, axis=0, weights=weights) + 1e-6)
+        return np.log(np.average(targets, axis=0, weights=weights) + LEAST_MEAN)
 
     def predict_from_means(self, means: Array) -> Array:
         return self.predict(np.log(means))
@@ -305,7 +313,7 @@ class LogLoss(Loss):
 
     def curvature(self, targets: Array, weights: Array) -> float:
         shares = np.average(targets, axis=0, weights=weights)
-        return float(np.mean(shares * (1 - shares))) + 1e-4
+        return float(np.mean(shares * (1 - shares))) + LEAST_CURVATURE
 
     def log_likelihood(self, total_loss: Array, rows: Array) -> Array:
         return -total_loss
@@ -330,8 +338,8 @@ def loss_for(
     With `log_link`, an amount with a long upper tail, whose effects tend to multiply, is learned
     on a logarithmic scale: its mean by the Poisson loss, and a quantile as that of its logarithm.
     """
-    if isinstance(task, Binary | Multiclass):
-        return LogLoss(task) if isinstance(task, Binary) else MulticlassLogLoss(task)
+    if task.n_classes:
+        return LogLoss(task) if task.width == 1 else MulticlassLogLoss(task)
     mean, spread = float(y.mean()), float(y.std()) or 1.0
     skewed = y.min() >= 0 and np.mean(((y - mean) / spread) ** 3) > MIN_LOG_LINK_SKEW
     logarithmic = bool(log_link and skewed and not objective.on_logarithms)
@@ -358,9 +366,9 @@ def _pinball_loss(
     scale = float(np.average(np.abs(y - median), weights=weights)) or 1.0
     # Rounded, because it is stored and would otherwise be one row's target.
     shift = float(np.round(quantile / scale, decimals=2) * scale)
-    return PinballLoss(task, scale, shift, max_score, level, unit)
+    return PinballLoss(task, scale, shift, max_score, level=level, unit=unit)
 
 
 def _headroom(largest: float) -> float:
-    """A cap on the logarithm, lest it run away on a strange row. Rounding hides the largest."""
-    return float(np.ceil(4 * np.log(1.35 * largest)) / 4)
+    """A cap on the logarithm, for strange rows. Rounding up to a quarter hides the largest."""
+    return float(np.ceil(4 * np.log(HEADROOM * largest)) / 4)

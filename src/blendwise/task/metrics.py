@@ -14,11 +14,26 @@ from ..runtime.arrays import Array
 from ..runtime.blend import Decision
 from ..runtime.steps import Apply, Chain, Step
 from ..runtime.wording import counted
-from .objectives import Objective
 from .target import Task
 
 # A deviance has no value at zero, so lower predictions count as this share of the mean target.
 LEAST_SHARE_OF_MEAN = 1e-6
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What a built-in member is trained to predict: by default, the mean or the probabilities.
+
+    `quantile` asks for the quantile of that level, and `relative` weighs each row by one over its
+    target. `tweedie_power` asks for the mean by that deviance, and `on_logarithms` for the mean of
+    log(1 + target). `ordinal` asks for the mean of the classes' places in their order.
+    """
+
+    quantile: float | None = None
+    relative: bool = False
+    tweedie_power: float | None = None
+    on_logarithms: bool = False
+    ordinal: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +109,7 @@ class Metric(ABC):
     ) -> Array:
         """The scores with each block of rows left out in turn, for a jackknife."""
         rests = (blocks != block for block in range(blocks.max() + 1))
-        return np.array([self.score(y[r], predictions[r], part(weights, r)) for r in rests])
+        return np.array([self.score(y[r], predictions[r], rows_of(weights, r)) for r in rests])
 
     def judged(self, predictions: Array, decision: Decision) -> Array:
         """What the metric looks at: the predictions, or the labels decided from them."""
@@ -105,6 +120,7 @@ class Metric(ABC):
         return constants[np.argmin(losses)]
 
     def _refuse(self, rows: Array, problem: str, advice: str) -> None:
+        """Raise if any of the mask `rows` is set."""
         if count := np.count_nonzero(rows):
             raise ValueError(
                 f'The metric "{self.name}" has no value for a target {problem}, as in '
@@ -112,8 +128,9 @@ class Metric(ABC):
             )
 
 
-def part(weights: Array | None, rows: Any) -> Array | None:
-    return None if weights is None else weights[rows]
+def rows_of(values: Array | None, rows: Any) -> Array | None:
+    """Some rows of an optional array, such as the weights."""
+    return None if values is None else values[rows]
 
 
 def weighted_quantile(values: Array, levels: Any, weights: Array | None) -> Array:
@@ -121,6 +138,7 @@ def weighted_quantile(values: Array, levels: Any, weights: Array | None) -> Arra
 
 
 def means_without_each(values: Array, weights: Array | None, blocks: Array) -> Array:
+    """The weighted mean of the values with each block of rows left out in turn."""
     totals = np.bincount(blocks, values if weights is None else values * weights)
     sizes = np.bincount(blocks, weights)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -148,6 +166,8 @@ class RowMean(Metric):
 
 
 class LogLoss(RowMean):
+    """The mean negative logarithm of the true class's probability."""
+
     def row_losses(self, y: Array, predictions: Array) -> Array:
         return self.task.row_losses(y, predictions)
 
@@ -242,10 +262,13 @@ class Pinball(Unpooled):
 
 
 def pinball_losses(y: Array, values: Array, level: float) -> Array:
+    """Each row's error, times `level` if the value is too low and 1 - `level` if too high."""
     return (y - values) * (level - (y < values))
 
 
 class AbsoluteError(Pinball):
+    """Mean absolute error, which is twice the pinball loss of the median."""
+
     def row_losses(self, y: Array, predictions: Array) -> Array:
         return np.abs(y - predictions[:, 0])
 
@@ -296,6 +319,7 @@ class Deviance(Unpooled):
 
 
 def tweedie_deviance(y: Array, means: Array, power: float) -> Array:
+    """Each row's deviance, for a `power` from 1 to 2."""
     if power == 1:
         return 2 * (y * np.log(np.where(y == 0, 1, y / means)) - y + means)
     if power == 2:
@@ -314,7 +338,7 @@ class Auc(Metric):
         if positive.all() or not positive.any():
             return np.nan
         placements = self._placements(positive, predictions[:, 0], weights)
-        return float(np.average(placements[positive], weights=part(weights, positive)))
+        return float(np.average(placements[positive], weights=rows_of(weights, positive)))
 
     def without_each(
         self, y: Array, predictions: Array, weights: Array | None, blocks: Array

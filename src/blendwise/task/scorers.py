@@ -15,8 +15,7 @@ from ..runtime.blend import Decision, margins, probabilities
 from ..runtime.messages import message, option
 from ..runtime.steps import Step
 from .label_metrics import LabelMetric
-from .metrics import Metric, weighted_quantile
-from .objectives import Objective
+from .metrics import Metric, Objective, weighted_quantile
 from .target import Task
 
 # For each function that we have a metric for: the metric's name, which is filled in from the
@@ -59,7 +58,9 @@ def equivalent_name(scorer: Any) -> str | None:
     """The name that our metric of the same scores would have."""
     function, sign, given = _settings(scorer)
     template, usual_sign = next((v for k, v in EQUIVALENTS.items() if k is function), ("", None))
-    if sign != usual_sign or getattr(scorer, "_response_method", None) != "predict":
+    if sign != usual_sign:
+        return None
+    if getattr(scorer, "_response_method", None) != "predict":
         return None
     if given.get("zero_division") == 0:
         del given["zero_division"]

@@ -95,14 +95,14 @@ def chosen_metric(
 
     `usual_scoring` stands in where neither `scoring` nor `costs` is given.
     """
-    fixed = isinstance(threshold, Real) and 0 <= float(threshold) <= 1
-    if not fixed and not (isinstance(threshold, str) and threshold == "auto"):
+    is_fixed = isinstance(threshold, Real) and 0 <= float(threshold) <= 1
+    if not is_fixed and not (isinstance(threshold, str) and threshold == "auto"):
         raise ValueError(f'threshold must be "auto" or a number from 0 to 1; got {threshold!r}.')
-    if task.n_classes != 2 and (fixed or pos_label is not None):
+    if task.n_classes != 2 and (is_fixed or pos_label is not None):
         both = option("threshold and pos_label", "--threshold and --positive")
         raise ValueError(message(t"{both} need two classes; this target is {task.kind}."))
-    if costs is not None and (fixed or scoring is not None):
-        other = option("threshold", "--threshold") if fixed else SCORING
+    if costs is not None and (is_fixed or scoring is not None):
+        other = option("threshold", "--threshold") if is_fixed else SCORING
         raise ValueError(
             message(t"{COSTS} sets both the metric and the decision, so leave out {other}.")
         )
@@ -142,10 +142,9 @@ def metric_for(scoring: Any, task: Task, positive: int = 1) -> Metric:
     if equivalent in FOR_TWO_CLASSES and task.n_classes == 2:
         label = scored_label(scoring, task)
         equivalent = equivalent if label is None or task.code(label) == positive else ""
-    own_names = [*FOR_VALUES, *FOR_CLASSES]
-    return _own_metric(equivalent, task, positive) or scorer_metric(
-        scoring, task, positive, own_names
-    )
+    if metric := _own_metric(equivalent, task, positive):
+        return metric
+    return scorer_metric(scoring, task, positive, own_names=[*FOR_VALUES, *FOR_CLASSES])
 
 
 def kind_for(scoring: Any) -> str | None:
@@ -176,6 +175,7 @@ def _own_metric(name: str, task: Task, positive: int) -> Metric | None:
 
 
 def _of_a_family(name: str) -> Callable[[Task, str, int], Metric] | None:
+    """What makes a metric such as "quantile:0.9", or None if the name is not one."""
     family, _, written = name.partition(":")
     try:
         number = float(written)

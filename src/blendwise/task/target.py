@@ -20,6 +20,8 @@ SORTED_SHARE_OF_SQUARES, SORTED_SHARE_OF_CHANGES = 0.01, 0.03
 LEAST_CHANGES = 15
 # Saved probabilities may have been rounded: their sum by this much, and one of them up to this.
 ROUNDED_SUM, ROUNDED_ONE = 0.05, 1 + 1e-6
+# A sum within this of 1 needs no correction.
+EXACT_SUM = 1e-12
 # Whole numbers are taken for classes if there are at most so many, with so many rows for each.
 MOST_GUESSED_CLASSES, LEAST_ROWS_PER_GUESSED_CLASS = 10, 5
 # Numbers are likely a quantity if more than this many of them have one row each.
@@ -109,6 +111,10 @@ class Task(ABC):
         """The centre and the unit in which the scores' errors are of the order of 1."""
         return 0.0, 1.0
 
+    def shift_of_odds(self, intercepts: Array) -> float:
+        """The mean square by which these intercepts move the classes' log odds."""
+        return 0.0
+
     def perfect(self, y: Array) -> Array:
         """The predictions that are exactly right."""
         return floats(y)[:, None]
@@ -118,6 +124,7 @@ class Task(ABC):
         return np.array([np.average(y, weights=weights)])
 
     def chance_of_truth(self, y: Array, predictions: Array) -> Array:
+        """The probability that each row's true class was given."""
         return np.abs(predictions[:, 0] + (y - 1))
 
     def aligned(self, known: Array, absent: float = 0.0) -> Step:
@@ -128,6 +135,7 @@ class Task(ABC):
         return Linear(floats(places), absent * (1 - places.sum(axis=0)))
 
     def code(self, label: Any) -> int:
+        """A class's code. A label that is no class as it stands may differ in case or type."""
         classes = [] if self.classes is None else self.classes.tolist()
         if label in classes:
             return classes.index(label)
@@ -212,10 +220,14 @@ class Classification(Task):
         if values.shape[1] < self.width:
             return False
         add_up = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=ROUNDED_SUM)
-        return bool(add_up and values.min(initial=0) >= 0 and values.max(initial=0) <= ROUNDED_ONE)
+        in_range = values.min(initial=0) >= 0 and values.max(initial=0) <= ROUNDED_ONE
+        return bool(add_up and in_range)
 
     def tidied(self, predictions: Array) -> Array:
         return np.minimum(predictions, 1) if predictions.max(initial=0) > 1 else predictions
+
+    def shift_of_odds(self, intercepts: Array) -> float:
+        return float(np.mean(intercepts**2))
 
     def strata(self, y: Array) -> Array:
         return y
@@ -256,7 +268,7 @@ class Multiclass(Classification):
         self.width, self.has_grades = len(classes), classes.dtype.kind in "iuf"
 
     def tidied(self, predictions: Array) -> Array:
-        exact = np.allclose(predictions.sum(axis=1), 1, rtol=0, atol=1e-12)
+        exact = np.allclose(predictions.sum(axis=1), 1, rtol=0, atol=EXACT_SUM)
         return predictions if exact else normalise(predictions)
 
     def perfect(self, y: Array) -> Array:
@@ -278,6 +290,7 @@ def task_for(classes: Array | None) -> Task:
 
 
 def as_target(values: Any) -> Array:
+    """`y` as a 1-D array without gaps, or an error that says what is wrong with it."""
     if values is None:
         raise ValueError("A blend requires y to be passed, but the target y is None.")
     if isinstance(values, str):
@@ -340,6 +353,7 @@ def guess_kind(y: Array) -> str:
 
 
 def as_weights(values: Any, rows: int) -> Array | None:
+    """`sample_weight` as one finite number, zero or more, for each row."""
     if values is None:
         return None
     weights = np.asarray(values, dtype=np.float64)
@@ -363,6 +377,7 @@ def is_whole(numbers: Array) -> bool:
 
 
 def _distinct(y: Array) -> tuple[Array, Array]:
+    """The sorted labels and each row's place among them. NumPy sorts objects slowly."""
     if y.dtype != object:
         return np.unique(y, return_inverse=True)
     try:

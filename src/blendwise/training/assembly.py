@@ -36,6 +36,7 @@ def assemble(
     final: Mapping[str, Sequence[Fit]],
     combined: Combined,
 ) -> Predictor:
+    """The predictor: the kept members' `final` fits, the combiner, and all that it reports."""
     data, task, combiner, scored = plan.data, plan.data.task, combined.combiner, combined.scored
     metric = scored.metric
     seen = training_rows(plan.splits)
@@ -101,7 +102,7 @@ def _combiner_step(combined: Combined, data: Data) -> Step:
     if not step.foreign or (scored.passthrough is not None and not data.schema.numeric):
         return step
     some = scored.take(np.arange(min(len(scored.y), CHECKED_ROWS)))
-    inputs = some.inputs(combined.combiner.members, True)
+    inputs = some.inputs(combined.combiner.members, features=True)
     return compiled(step, Table(inputs, inputs if is_sparse(inputs) else floats(inputs)))
 
 

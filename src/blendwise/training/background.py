@@ -18,9 +18,8 @@ from ..runtime.explainer import MAX_COLUMNS, cells
 from ..runtime.rows import is_sparse, take_rows
 from ..table.values.levels import MIN_ROWS
 
-ROWS = 64
-SAMPLED_ROWS = 3000
-SAMPLED_TEXTS = 500
+# The background has so many rows, and is made from a sample of so many rows and texts.
+ROWS, SAMPLED_ROWS, SAMPLED_TEXTS = 64, 3000, 500
 # So many of a category's commonest levels are lined up with the other columns.
 ALIGNED_LEVELS = 8
 # Stands for all the levels that are too rare to be named.
@@ -30,7 +29,7 @@ SECONDS_IN_A_DAY = 86_400
 
 
 class Quantiles(NamedTuple):
-    """One column's `values` for the background, and the sampled `rows` at the same quantiles.
+    """One column of the background: its `values`, and the sampled `rows` at the same quantiles.
 
     `features` describe every sampled row's value by standardised numbers.
     """

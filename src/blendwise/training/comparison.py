@@ -7,6 +7,8 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from ..combine.verdict import Judge, Scored
 from ..runtime.messages import warn
 from ..runtime.records import BLEND
@@ -15,7 +17,7 @@ from ..runtime.splitting import Splits
 from ..runtime.wording import figure, html_table, text_table
 from ..splits.plan import plan_splits, training_rows
 from ..table.values.infer import as_table
-from ..task.metrics import part
+from ..task.metrics import rows_of
 from ..task.target import as_target
 from .cache import Memo
 from .engine import Outcome, fit_blend
@@ -25,13 +27,17 @@ from .member_list import listed_members
 from .planning import choose_splits
 from .settings import Settings
 
+# The holdout's share and the number of folds, unless `cv` gives one of them.
 HOLDOUT, FOLDS = 0.25, 5
 
 
 @dataclass(frozen=True)
 class Method:
-    """`fit_time` adds up the members' fits. The shares are those of the training rows that the
-    members, and the combiner, learned from."""
+    """One member, or one way to blend, with its score on the test rows.
+
+    `fit_time` adds up the members' fits. The shares are those of the training rows that the
+    members, and the combiner, learned from.
+    """
 
     name: str
     score: float
@@ -43,7 +49,7 @@ class Method:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`methods` are best first, and can be indexed by name. `advice` is one sentence.
+    """The `methods`, best first and indexed by name, and a sentence of `advice`.
 
     `splits` says how the test rows, and the methods' own held-out rows, were set aside.
     """
@@ -92,20 +98,22 @@ def compare_methods(settings: Settings, arguments: FitArguments, test_size: floa
     blends, singles = _fitted(settings, train)
     extras = (test.sample_weight, test.groups, test.time)
     tested = new_rows(blends["stacking"].predictor, test.X, test.y, settings.scoring, *extras)
-    judge = Judge(tested.metric, tested.y, tested.weights, tested.layout, seed=0)
+    judge = tested.judge(np.arange(len(tested.y)))
     judged = tested.metric.judged
-    scores, facts = {}, {}
+    scores, methods = {}, {}
     for name, predictions in singles.predictor.with_members(tested.X)[1].items():
-        scores[name] = judge(judged(predictions, singles.combined.member_decisions[name]))
-        facts[name] = (sum(fit.fit_time for fit in singles.final[name]), 1.0, 0.0)
+        scores[name] = scored = judge(judged(predictions, singles.combined.member_decisions[name]))
+        seconds = sum(fit.fit_time for fit in singles.final[name])
+        methods[name] = Method(
+            name, scored.score, scored.interval, seconds, member_share=1.0, combiner_share=0.0
+        )
     for name, blend in blends.items():
-        scores[name] = judge(judged(blend.predictor.blend(tested.X), blend.predictor.decision))
-        facts[name] = (blend.predictor.leaderboard[BLEND].fit_time or 0.0, *_shares(blend))
-    methods = [
-        Method(n, scores[n].score, scores[n].interval, *facts[n]) for n in judge.ranked(scores)
-    ]
-    advice = _advice(judge, scores)
-    return Comparison(tuple(methods), tested.metric.name, len(tested.y), advice, splits)
+        predictor = blend.predictor
+        scores[name] = scored = judge(judged(predictor.blend(tested.X), predictor.decision))
+        seconds = predictor.leaderboard[BLEND].fit_time or 0.0
+        methods[name] = Method(name, scored.score, scored.interval, seconds, *_shares(blend))
+    ranked = tuple(methods[name] for name in judge.ranked(scores))
+    return Comparison(ranked, tested.metric.name, len(tested.y), _advice(judge, scores), splits)
 
 
 def _train_and_test(
@@ -127,8 +135,8 @@ def _train_and_test(
             take_rows(X, inputs.kept[side]),
             y[inputs.kept[side]],
             sample_weight=data.weights_of(side),
-            groups=part(layout.groups, side),
-            time=part(layout.time, side),
+            groups=rows_of(layout.groups, side),
+            time=rows_of(layout.time, side),
             wild_rows_known=True,
         )
         for side in (split.train, split.held_out)
@@ -158,6 +166,7 @@ def _fitted(settings: Settings, train: FitArguments) -> tuple[dict[str, Outcome]
 
 
 def _shares(outcome: Outcome) -> tuple[float, float]:
+    """The shares of the training rows that the members, and the combiner, learned from."""
     plan, rows = outcome.plan, len(outcome.plan.data.y)
     seen = len(training_rows(plan.splits))
     refitted = plan.refitted >= set(outcome.final)

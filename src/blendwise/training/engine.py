@@ -1,8 +1,11 @@
 """The whole fit: members on splits, the combiner and its verdict, refits, and the predictor."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+
+from tqdm import tqdm
 
 from ..combine.crossfit import Combined, combine
 from ..members.base import Fit
@@ -10,19 +13,17 @@ from ..runtime.messages import warn
 from ..runtime.predictor import Predictor
 from ..splits.plan import held_out_rows
 from .assembly import assemble
-from .cache import Memo
-from .cautions import warn_of_hazards
-from .executors import core_budget
+from .cache import Cache, Memo
+from .executors import Executor, Local, core_budget
 from .goal import follow_metric
 from .held_out import HeldOut, Trained, as_sample
-from .inputs import FitArguments, prepare
+from .inputs import FitArguments, prepare, warn_of_hazards
 from .member_list import listed_members
 from .monotone import constrain
 from .planning import Plan, make_plan
-from .process_state import guarded_warnings
-from .resources import open_scheduler
+from .process_state import guarded_warnings, native_limit
 from .sampling import with_samples
-from .scheduler import OUT_OF_TIME
+from .scheduler import OUT_OF_TIME, Scheduler
 from .settings import Settings
 from .stages import refit, train
 from .texts import with_text_scores
@@ -30,7 +31,10 @@ from .texts import with_text_scores
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`final` has, for each kept member, its refit alone or else its fits on the splits."""
+    """A finished fit: the `predictor`, and the intermediate results that the fronts show.
+
+    `final` has, for each kept member, its refit alone or else its fits on the splits.
+    """
 
     predictor: Predictor
     plan: Plan
@@ -41,7 +45,7 @@ class Outcome:
 
 
 def fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None = None) -> Outcome:
-    """`memo` shares fits between several blends of one table, if the settings name no cache."""
+    """Fit a blend. `memo` shares fits between blends of one table, if there is no cache."""
     with guarded_warnings():
         return _fit_blend(settings, arguments, memo)
 
@@ -59,7 +63,7 @@ def _fit_blend(settings: Settings, arguments: FitArguments, memo: Memo | None) -
     warn_of_hazards(data)
 
     rows = held_out_rows(plan.splits)
-    with open_scheduler(settings, plan, cores, memo) as scheduler:
+    with _scheduler(settings, plan, cores, memo) as scheduler:
         trained = train(plan, metric, scheduler, deadline)
         final: dict[str, Sequence[Fit]] = {}
         while True:
@@ -90,3 +94,27 @@ def _surviving(trained: list[Trained], failures: Mapping[str, str]) -> list[Trai
         return survivors
     reasons = "".join(f"\n  {name}: {why}" for name, why in failures.items())
     raise ValueError(f"Every member failed.{reasons}")
+
+
+@contextmanager
+def _scheduler(
+    settings: Settings, plan: Plan, cores: int, memo: Memo | None
+) -> Iterator[Scheduler]:
+    """What a fit holds while it runs: workers, a cache, thread limits and a progress bar."""
+    cache = memo if settings.memory is None else Cache(settings.memory, plan.data, plan.members)
+    quiet = not settings.verbose
+    with (
+        closing(_executor(settings, plan, cores)) as executor,
+        # One BLAS thread for each job keeps to the budget, and gives one result on any cores.
+        native_limit(1),
+        tqdm(total=0, desc="Fitting members", unit="fit", disable=quiet, leave=False) as progress,
+    ):
+        yield Scheduler(plan.data, executor, cache, progress)
+
+
+def _executor(settings: Settings, plan: Plan, cores: int) -> Executor:
+    if settings.client is None:
+        return Local(plan.data, cores, plan.members)
+    from .cluster import Cluster
+
+    return Cluster(plan.data, settings.client)

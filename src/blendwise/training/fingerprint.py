@@ -52,22 +52,22 @@ def fingerprint(value: Any) -> str | None:
     False
     """
     try:
-        return _Walk().hash(value)
+        return _Hasher().hash(value)
     except Exception:  # An object that cannot be taken apart, such as a lock, may raise anything.
         return None
 
 
 def is_library_code(value: Any) -> bool:
     """Whether the value reaches only installed libraries, and so means the same in any process."""
-    walk = _Walk(hashes_libraries=False)
+    hasher = _Hasher(hashes_libraries=False)
     try:
-        walk.hash(value)
+        hasher.hash(value)
     except Exception:
         return False
-    return not walk.met_users_code
+    return not hasher.met_users_code
 
 
-class _Walk:
+class _Hasher:
     """One pass over all that a value refers to."""
 
     def __init__(self, hashes_libraries: bool = True) -> None:

@@ -9,8 +9,9 @@ from ..runtime.arrays import Array
 from ..runtime.metadata import Importance
 from ..runtime.originals import as_original
 from ..runtime.predictor import Predictor
-from ..runtime.rows import column_names, is_frame, is_pandas, is_sparse, take_rows
-from ..task.metrics import part
+from ..runtime.rows import is_frame, is_sparse, take_rows
+from ..table.frames import with_column_of
+from ..task.metrics import rows_of
 from .evaluation import ScoredRows
 
 # About this many rows are predicted in all, and this many for a report that was not given any.
@@ -18,6 +19,8 @@ SHUFFLED_ROWS, ROWS_FOR_REPORT = 60_000, 6000
 MOST_COLUMNS, MOST_COLUMNS_FOR_REPORT = 5000, 300
 # Among many columns each gets few rows, which only picks the leaders. Those are measured again.
 LEADERS, LEAST_ROWS = 20, 24
+# A short table is repeated up to so many times, so that its rows meet several shuffles.
+MOST_REPEATS = 5
 
 
 def importance(
@@ -45,6 +48,7 @@ def importance(
 def _rises(
     predictor: Predictor, rows: ScoredRows, positions: Sequence[int], budget: int
 ) -> dict[int, float]:
+    """For each column's position, the rise in loss. About `budget` rows are predicted in all."""
     schema, metric, rng = predictor.schema, rows.metric, np.random.default_rng(0)
     chosen, weights = _chosen(rows, max(budget // len(positions), LEAST_ROWS), rng)
     others = np.resize(rng.permutation(len(rows.y)), len(chosen))[rng.permutation(len(chosen))]
@@ -69,12 +73,11 @@ def _chosen(rows: ScoredRows, size: int, rng: np.random.Generator) -> tuple[Arra
     """Some rows and their weights. A rare class gets its share of the rows, and weighs less."""
     count = len(rows.y)
     if size >= count:
-        # A short table is repeated, so that its rows meet several different shuffles.
-        chosen = np.tile(np.arange(count), min(size // count, 5))
-        return chosen, part(rows.weights, chosen)
-    if rows.metric.task.kind != "binary" or rows.metric.slow:
+        chosen = np.tile(np.arange(count), min(size // count, MOST_REPEATS))
+        return chosen, rows_of(rows.weights, chosen)
+    if rows.metric.task.n_classes != 2 or rows.metric.slow:
         chosen = rng.permutation(count)[:size]
-        return chosen, part(rows.weights, chosen)
+        return chosen, rows_of(rows.weights, chosen)
     totals = np.bincount(rows.y)
     chosen = np.argsort(rng.random(count) * totals[rows.y])[:size]
     classes = rows.y[chosen]
@@ -85,12 +88,7 @@ def _chosen(rows: ScoredRows, size: int, rng: np.random.Generator) -> tuple[Arra
 def _swapped(X: Any, donors: Any, columns: Array) -> Any:
     """X with the donors' values in some columns."""
     if is_frame(X):
-        label = column_names(X)[columns[0]]
-        if not is_pandas(X):
-            return X.with_columns(donors[label])
-        X = X.copy()
-        X[label] = donors[label].array
-        return X
+        return with_column_of(X, donors, position=columns[0])
     if is_sparse(X):
         mask = np.isin(np.arange(X.shape[1]), columns)
         return (X.multiply(~mask) + donors.multiply(mask)).tocsr()

@@ -1,4 +1,4 @@
-"""Check what `fit` was given, and make one training table of it."""
+"""Check what `fit` was given, make one training table of it, and warn of what may mislead."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,15 +16,16 @@ from ..members.raw_tables import booster_to_prepare
 from ..runtime.arrays import Array
 from ..runtime.messages import message, option, warn
 from ..runtime.originals import as_original
-from ..runtime.rows import column_names, count_rows, is_frame, is_pandas, is_sparse, take_rows
+from ..runtime.rows import column_names, count_rows, is_frame, is_sparse, take_rows
 from ..runtime.schema import Schema
-from ..runtime.wording import figure, listed
+from ..runtime.wording import figure, listed, quoted
 from ..splits.layout import Layout, as_groups, as_time
 from ..splits.probe import Table
 from ..table.formats.names import find_column
-from ..table.values.cells import declared_kinds
+from ..table.frames import stack_frames
+from ..table.values.cells import column_option, declared_kinds
 from ..table.values.infer import as_table, infer_schema
-from ..task.metrics import part
+from ..task.metrics import rows_of
 from ..task.target import Regression, Task, as_target, as_weights, classification, task_for
 from ..task.wild_values import wild_rows
 from .member_list import preset_of
@@ -35,6 +36,10 @@ MEMBERS = option("estimators=[...]", "--members")
 MOST_NAMED = 5
 # So many rows of X show the columns that X_val must have, and so many targets the labels' type.
 ROWS_FOR_COLUMNS, ROWS_FOR_LABELS = 200, 1000
+# Columns are tried as giveaways on up to so many rows, and only in a table of at least so many.
+MOST_TRIED_ROWS, LEAST_TRIED_ROWS = 3000, 50
+# A wide table is tried on fewer rows: about so many cells, but at least so many rows.
+MOST_TRIED_CELLS, TRIED_ROWS_IF_WIDE = 1_000_000, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +66,10 @@ class FitArguments:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """`data` has the rows of X that are `kept`, out of `rows`, and then those of X_val.
+    """The training table, and how it stands to the user's.
 
-    `set_aside` has, for the kept rows, the user's columns that are not in `data`.
+    `data` has the rows of X that are `kept`, out of `rows`, and then those of X_val. `groups`, and
+    the user's columns that are `set_aside`, are for the kept rows.
     """
 
     data: Data
@@ -102,8 +108,8 @@ def prepare(
             f"A blend cannot be fitted on {len(kept)} sample: it needs rows to hold out."
         )
     if len(kept) < rows:
-        X, y, weights = take_rows(X, kept), y[kept], part(weights, kept)
-        groups, time = part(groups, kept), part(time, kept)
+        X, y, weights = take_rows(X, kept), y[kept], rows_of(weights, kept)
+        groups, time = rows_of(groups, kept), rows_of(time, kept)
 
     own_members = [each for each in listed_members.values() if type(each) is Adapter]
     columns, ignored = settings.columns, dict[str, Array]()
@@ -138,7 +144,7 @@ def prepare(
     matrix = schema.encode(schema.accept(X))
     data = Data(task, schema, X, matrix, codes, weights, layout, seed, metadata=metadata)
     set_aside = {name: values[kept] for name, values in given.set_aside.items()} | ignored
-    return Inputs(data, kept, rows, part(labels, kept), set_aside)
+    return Inputs(data, kept, rows, rows_of(labels, kept), set_aside)
 
 
 def rows_to_keep(given: FitArguments, settings: Settings) -> Array:
@@ -241,15 +247,34 @@ def _classes(targets: Sequence[Array], own_members: Sequence[Adapter]) -> Task:
 
 
 def _stacked(X: Any, more: Any) -> Any:
+    """X with more rows, which have the same container and columns."""
     if is_sparse(X):
         return sparse.vstack([X, more], format="csr")
     if not is_frame(X):
         return np.concatenate([X, np.asarray(more).reshape(-1, *X.shape[1:])])
-    if not is_pandas(X):
-        import polars
+    return stack_frames(X, more)
 
-        return polars.concat([X, more], how="vertical_relaxed")
-    import pandas
 
-    joined = pandas.concat([X, more.set_axis(X.columns, axis=1)], ignore_index=True)
-    return joined.astype(dict.fromkeys(X.select_dtypes("category").columns, "category"))
+def warn_of_hazards(data: Data) -> None:
+    """Warn of a target or a column that can be fitted, but makes the score misleading."""
+    if hazard := data.task.hazard(data.y):
+        warn(hazard)
+    if not data.schema.needs_all:
+        _warn_of_giveaways(data)
+
+
+def _warn_of_giveaways(data: Data) -> None:
+    """Name columns in whose order neighbouring rows nearly always share their target."""
+    used = [i for i, column in enumerate(data.schema.described) if not column.left_out]
+    if len(data.y) < LEAST_TRIED_ROWS or len(used) < 2:
+        return
+    count = np.clip(MOST_TRIED_CELLS // len(used), TRIED_ROWS_IF_WIDE, MOST_TRIED_ROWS)
+    rows = np.random.default_rng(0).permutation(len(data.y))[:count]
+    # NumPy sorts contiguous numbers without NaN several times faster.
+    columns = np.ascontiguousarray(np.fmin(data.matrix[rows], np.inf).T[used])
+    orders = np.argsort(columns, axis=1)
+    for column in np.array(used)[data.task.is_nearly_sorted(data.y[rows][orders])][:MOST_NAMED]:
+        name = data.schema.names[column]
+        fact = f"Column {quoted(name)} alone nearly gives away the target."
+        fix = column_option(name, "ignore")
+        warn(message(t"{fact} If it is not known at the time of a prediction, use {fix}."))

@@ -20,9 +20,10 @@ GLOBAL_GENERATOR = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`number` is the split's place in the plan. Without `keep`, only the outputs come back.
+    """One member on one split. `number` is the split's place in the plan.
 
-    Jobs that are `exclusive` share a random generator, so a process runs one of them at a time.
+    Without `keep`, only the outputs come back. Jobs that are `exclusive` share a random generator,
+    so a process runs one of them at a time.
     """
 
     member: str
@@ -36,7 +37,7 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Done:
-    """A fit that was `cut_short` by the time limit is not the fit that the job describes."""
+    """A finished job. A fit that was `cut_short` by the time limit is not the one it asked for."""
 
     fit: Fit
     cut_short: bool = False

@@ -68,8 +68,11 @@ def constrain(settings: Settings, plan: Plan) -> Plan:
 
 
 def finishing_step(settings: Settings) -> Step:
-    """A matrix product's last digits depend on the row's place in its batch. Where the model is
-    flat they would show as reversals, so a monotone model rounds them off."""
+    """The step after the combiner, which for a monotone model rounds off the last digits.
+
+    A matrix product's last digits depend on the row's place in its batch. Where the model is flat,
+    they would show as reversals.
+    """
     return Apply("round_off") if settings.monotone else chain()
 
 

@@ -17,6 +17,7 @@ from threadpoolctl import get_cached_controller
 from ..runtime.threads import blas_limit, is_process_wide
 
 EMPTY_FILTERS_COMPLAINT = "`sklearn.utils.parallel.delayed` should be used"
+# A fit that another thread's forest has upset is tried so many more times.
 RETRIES = 3
 
 

@@ -17,6 +17,7 @@ from .job import Done, Job
 from .workers import WorkerDied
 
 OUT_OF_TIME = "it did not finish within the time limit"
+# A job that runs out of memory, or kills its worker, is started so many times in all.
 TRIES = 3
 # Shorter jobs gain little from threads, and lose much on a busy machine.
 THREADED_SECONDS = 0.4
@@ -32,6 +33,7 @@ QUEUED_PER_CORE = 2
 # factors. The second is larger, because the cores stand idle while the running ones end.
 OUTLASTS_PENDING, OUTLASTS_RUNNING = 1.3, 2.5
 LEAST_COST = 1e-4
+# How LightGBM, XGBoost and CatBoost word an invalid parameter. They have no exception for it.
 BAD_SETTING = re.compile(
     r"Check failed: \(\w+\) [<>]|Unknown \w+ (type|function)|Parameter \w+ should be|"
     r"Invalid Input:|for Parameter \w+|Invalid Parameter format|catboost/private/libs/options"
@@ -46,7 +48,7 @@ class _Running:
 
 
 class Scheduler:
-    """`failures` gathers, over all calls of `run`, why each member was left out."""
+    """Runs jobs on an executor. `failures` gathers, over all runs, why members were left out."""
 
     def __init__(
         self, data: Data, executor: Executor, cache: Cache | Memo | None, progress: Any
@@ -56,7 +58,8 @@ class Scheduler:
         self.most_at_once: int | None = None
         self._lost: ExecutorLost | None = None
         self._without_models: set[str] = set()
-        self._pace: dict[str, float] = {}
+        # Each member's measured time, as a multiple of its own guess.
+        self._slowness: dict[str, float] = {}
         self._tries: Counter[Job] = Counter()
         self._costs: dict[Job, float] = {}
         self._ends: dict[str, float] = {}
@@ -67,7 +70,7 @@ class Scheduler:
         """Seconds on one core: the member's own guess, corrected by its fits so far."""
         if job not in self._costs:
             self._costs[job] = job.learner.cost(self.data, len(job.split.train)) + LEAST_COST
-        return self._costs[job] * self._pace.get(job.member, 1.0)
+        return self._costs[job] * self._slowness.get(job.member, 1.0)
 
     def run(
         self,
@@ -111,7 +114,7 @@ class Scheduler:
         pending = [job for job in jobs if job not in fits]
         order: Callable[[Job], float] | None = self._longest_first
         if deadline:
-            order = self._price if cheapest_first else None
+            order = self._cheapest_first if cheapest_first else None
         while unfinished := {job.member for job in jobs if job not in fits} - set(self.failures):
             left = None if deadline is None else deadline(fits) - time.perf_counter()
             out_of_time = left is not None and left <= 0
@@ -137,9 +140,9 @@ class Scheduler:
     def _longest_first(self, job: Job) -> float:
         return -self.expected(job)
 
-    def _price(self, job: Job) -> float:
+    def _cheapest_first(self, job: Job) -> float:
         """A member that is on its first fit may be very slow, so it takes no second core yet."""
-        on_trial = job.member not in self._pace and any(
+        on_trial = job.member not in self._slowness and any(
             running.job.member == job.member for running in self._running.values()
         )
         return float("inf") if on_trial else self.expected(job)
@@ -147,6 +150,7 @@ class Scheduler:
     def _start(
         self, pending: list[Job], left: float | None, order: Callable[[Job], float] | None
     ) -> None:
+        """Start pending jobs for as long as there are free cores."""
         cores = self.executor.cores
         if self.executor.queues and left is None:
             cores *= QUEUED_PER_CORE
@@ -161,7 +165,7 @@ class Scheduler:
             if not 0 < threads <= free:
                 return
             job = pending.pop(0)
-            timed = self.expected(job) if job.member in self._pace else None
+            timed = self.expected(job) if job.member in self._slowness else None
             future = self.executor.submit(job, threads, self._allowance(job, pending, left), timed)
             self._running[future] = _Running(job, threads, time.perf_counter())
             future.add_done_callback(self._finished.put)
@@ -176,7 +180,8 @@ class Scheduler:
             return even
         # A job that is overdue may well take as long again.
         rests = [
-            abs(self.expected(r.job) / r.threads - now + r.started) for r in self._running.values()
+            abs(each.started + self.expected(each.job) / each.threads - now)
+            for each in self._running.values()
         ]
         others = sum(map(self.expected, pending[1:])) / max(cores - 1, 1)
         # One that would still be running long after all the others is worth waiting for them.
@@ -198,6 +203,7 @@ class Scheduler:
         return max(end - now, 0) / turns
 
     def _collect(self, future: Future[Done], fits: dict[Job, Fit], pending: list[Job]) -> None:
+        """Keep a finished job's fit, or else queue it again or note its member's failure."""
         running = self._running.pop(future)
         job, error = running.job, future.exception()
         if error is None:
@@ -206,23 +212,26 @@ class Scheduler:
             if len(job.split.held_out) or not done.cut_short:
                 fits[job] = done.fit
             seconds = done.fit.fit_time * running.threads
-            self._pace[job.member] = self._pace.get(job.member, 1.0) * seconds / self.expected(job)
+            self._slowness[job.member] = seconds / self._costs[job]
             if self.cache and not done.cut_short:
                 self.cache.put(job, done.fit)
             self.progress.update()
         elif isinstance(error, KeyboardInterrupt | ExecutorLost):
             raise error
-        elif type(error).__name__ == "InvalidParameterError" or BAD_SETTING.search(str(error)):
+        elif _is_invalid_parameter(error):
             kind = type(error) if isinstance(error, ValueError) else ValueError
             raise kind(f'Member "{job.member}" has an invalid parameter. {error}') from error
         elif isinstance(error, MemoryError | WorkerDied) and self._tries[job] + 1 < TRIES:
             self._tries[job] += 1
-            self.most_at_once = (
-                max(1, (len(self._running) + 1) // 2) if self._tries[job] == 1 else 1
-            )
+            half = max(1, (len(self._running) + 1) // 2)
+            self.most_at_once = half if self._tries[job] == 1 else 1
             pending.insert(0, job)
         elif isinstance(error, WorkerDied):
             self.failures[job.member] = f"its worker process died {TRIES} times"
             self.most_at_once = None
         else:
             self.failures.setdefault(job.member, f"{type(error).__name__}: {str(error).strip()}")
+
+
+def _is_invalid_parameter(error: BaseException) -> bool:
+    return type(error).__name__ == "InvalidParameterError" or bool(BAD_SETTING.search(str(error)))

@@ -14,8 +14,9 @@ from ..runtime.intervals import Intervals
 from ..runtime.rows import is_sparse
 from ..runtime.steps import Affine, Step, chain, concat, select
 from ..runtime.trees import average_trees
-from ..task.metrics import part
+from ..task.metrics import rows_of
 
+# The two boosters are cross-fitted over so many folds.
 FOLDS = 3
 # With time, a row weighs half as much as one that is later by this multiple of the scored rows.
 HALF_LIFE = 1.0
@@ -56,7 +57,7 @@ def row_intervals(data: Data, rows: Array, predictions: Array, weights: Array | 
     folds = data.layout.take(rows[some]).deal(FOLDS, data.seed)
     if len(rows) < LEAST_ROWS or is_sparse(data.matrix) or not folds.any():
         return plain
-    rows, y, predictions, weights = rows[some], y[some], predictions[some], part(weights, some)
+    rows, y, predictions, weights = rows[some], y[some], predictions[some], rows_of(weights, some)
     columns = np.arange(min(data.matrix.shape[1], MOST_COLUMNS))
     X = np.column_stack([data.matrix[np.ix_(rows, columns)], predictions])
 

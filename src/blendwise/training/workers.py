@@ -35,9 +35,14 @@ from ..members.base import Data
 
 # An idle worker ends after this long.
 IDLE_SECONDS = 60
+# It counts as running for a little less, so that it cannot end just as it is given a job.
+WARM_SECONDS = 0.9 * IDLE_SECONDS
 # A worker takes about this long to start and to import scikit-learn.
 START_SECONDS = 2.0
 MOST_SPARE_WORKERS = 7
+# A worker looks this often whether its parent still runs.
+WATCH_SECONDS = 0.5
+# The option of Linux's prctl that names a signal to get when the parent ends.
 PR_SET_PDEATHSIG = 1
 
 
@@ -73,7 +78,7 @@ class Worker:
         """Whether its process is running, with its imports done."""
         if self.broken or self.last_answer is None:
             return False
-        return time.monotonic() - self.last_answer < 0.9 * IDLE_SECONDS
+        return time.monotonic() - self.last_answer < WARM_SECONDS
 
     def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         sent = _launcher(os.getpid()).submit(self.pool.submit, function, *arguments)
@@ -164,7 +169,7 @@ def _end_with_parent(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(0.5)
+            time.sleep(WATCH_SECONDS)
         os._exit(1)
 
     # Ctrl-C reaches every process of a terminal. The parent decides what it means.

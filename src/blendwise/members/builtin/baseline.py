@@ -4,6 +4,7 @@ Time is counted in *spans*: 0 is the first date of the training rows and 1 the l
 """
 
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from .ridge import IDENTITY, LOG, LOGIT, Block, Design, Link, RidgeFit, fit_ridg
 
 # A row weighs half as much as one that is this share of the training rows later.
 HALF_LIFE = 0.5
+# It reads at most so many rows and levels, and bends each number at so many ramps.
 MAX_ROWS, MAX_LEVELS, RAMPS = 20_000, 120, 8
 # The trend is a straight line, and a random walk of so many steps about it.
 STEPS = 16
@@ -77,33 +79,33 @@ def fit_baseline(work: Work) -> Baseline:
     data, train = work.data, work.split.train
     sample = np.sort(np.random.default_rng(work.seed).permutation(len(train))[:MAX_ROWS])
     rows = train[sample]
-    columns, clock, levels = _Columns(work), _Clock(data, train), _Levels(work)
+    columns, time_terms, levels = _Columns(work), _TimeTerms(data, train), _Levels(work)
     matrix = columns.shared.prepare(data.matrix[rows])
-    by_level = levels.blocks(sample, clock.level_terms(damping=0.0)(matrix))
+    by_level = levels.blocks(sample, time_terms.level_terms(damping=0.0)(matrix))
     by_column = [Block(block[sample]) for block in columns.blocks]
     weights = recent_weights(work)[rows]
 
     def fitted(scale: _Scale) -> tuple[_Scale, RidgeFit]:
-        design = Design(clock.blocks(matrix) + by_column, by_level)
+        design = Design(time_terms.blocks(matrix) + by_column, by_level)
         return scale, fit_ridge(design, scale.targets, weights, scale.link)
 
     scale, fit = min(
         map(fitted, _scales(data, rows)), key=lambda each: each[0].unit * each[1].error
     )
-    if clock.has_years and data.task.width == 1:
+    if time_terms.has_years and data.task.width == 1:
         residuals = fit.residuals[:, 0]
-        if holidays := find_holidays(matrix[:, clock.column], residuals, clock.column):
-            clock.terms.append(holidays)
+        if holidays := find_holidays(matrix[:, time_terms.column], residuals, time_terms.column):
+            time_terms.terms.append(holidays)
             scale, fit = fitted(scale)
 
-    of_time, blocks = fit.blocks[: len(clock.terms)], fit.blocks[len(clock.terms) :]
+    of_time, blocks = fit.blocks[: len(time_terms.terms)], fit.blocks[len(time_terms.terms) :]
     of_columns, of_levels = blocks[: len(columns.blocks)], blocks[len(columns.blocks) :]
-    drift = clock.drift(*of_time[:2])
+    drift = time_terms.drift(*of_time[:2])
     terms = [
-        chain(concat(*clock.terms), Linear(np.vstack(of_time), fit.intercept)),
+        chain(concat(*time_terms.terms), Linear(np.vstack(of_time), fit.intercept)),
         drift,
         columns.step(of_columns),
-        *levels.steps(of_levels, clock),
+        *levels.steps(of_levels, time_terms),
     ]
     scores = chain(columns.shared.prepare, concat(*terms), Mix(np.ones(len(terms))))
     step, drift = chain(scores, scale.ending), chain(columns.shared.prepare, drift)
@@ -141,7 +143,7 @@ def _time_column(data: Data) -> int | None:
     return data.shared("time", lambda: time_column(data.schema, data.matrix, data.layout.time))
 
 
-class _Clock:
+class _TimeTerms:
     """The `terms` of time: the line, the walk's steps, and then any seasons that the dates show.
 
     Without a column that tells the time, the terms are all 0.
@@ -210,16 +212,19 @@ class _Columns:
         data, inputs = work.data, dense_inputs(work, RAMPS)
         scaled, time = scaled_numbers(data, RAMPS), _time_column(data)
 
-        def block(kind: str, which: Any) -> int | None:
+        def block(kind: str, which: Any) -> str | None:
             if kind != "scaled":
                 # The baseline is run on `data.matrix`, which has no scores of texts.
-                return None if kind == "text" else 2
+                return None if kind == "text" else "indicators"
             if time is not None and data.schema.owners[scaled.sources[which]] == time:
                 return None
-            return int(which >= scaled.n_squashed)
+            return "ramps" if which >= scaled.n_squashed else "numbers"
 
         blocks = [block(*name) for name in inputs.names]
-        self._places = [np.flatnonzero([each == number for each in blocks]) for number in range(3)]
+        self._places = [
+            np.flatnonzero([each == name for each in blocks])
+            for name in ("numbers", "ramps", "indicators")
+        ]
         self._model = SplitModel(None, inputs.names, data.loss(work.split.train))
         self.blocks = [inputs.train[:, places] for places in self._places]
         self.shared = SharedInputs(data, [self._model], work.split.train, RAMPS)
@@ -253,25 +258,27 @@ class _Levels:
         self._one_hot = [one_hot[cross][:, chosen] for cross, chosen in self._chosen.items()]
 
     def blocks(self, sample: Array, terms: Array) -> list[Block]:
-        """Three for each category."""
+        """For each category, a block of heights, one of lines and one of recent changes."""
         return [
             Block(one_hot[sample].multiply(term[:, None]), least_penalty=least)
             for one_hot in self._one_hot
             for term, least in zip(terms.T, LEVEL_PENALTIES, strict=True)
         ]
 
-    def steps(self, blocks: list[Array], clock: _Clock) -> list[Step]:
+    def steps(self, blocks: list[Array], time_terms: _TimeTerms) -> list[Step]:
         if not blocks:
             return []
-        values, outputs = {}, blocks[0].shape[1]
-        for number, (cross, chosen) in enumerate(self._chosen.items()):
-            values[cross] = np.zeros((len(cells(self._data, cross).keys), 3 * outputs))
-            values[cross][chosen] = np.hstack(blocks[3 * number : 3 * number + 3])
+        values, outputs, count = {}, blocks[0].shape[1], len(LEVEL_PENALTIES)
+        by_category = list(batched(blocks, count, strict=True))
+        for (cross, chosen), own in zip(self._chosen.items(), by_category, strict=True):
+            values[cross] = np.zeros((len(cells(self._data, cross).keys), count * outputs))
+            values[cross][chosen] = np.hstack(own)
+        _, lines, changes = map(np.vstack, zip(*by_category, strict=True))
         # Lines go on as far as they, and not the recent changes, explain the latest stretch.
-        by_lines = np.square(RECENT_SHARE * np.vstack(blocks[1::3])).sum()
-        by_changes = np.square(np.vstack(blocks[2::3])).sum()
-        terms = clock.level_terms(damping=by_lines / (by_lines + by_changes or 1))
+        by_lines = np.square(RECENT_SHARE * lines).sum()
+        by_changes = np.square(changes).sum()
+        terms = time_terms.level_terms(damping=by_lines / (by_lines + by_changes or 1))
         weights = chain(lookup(self._data, values), Mix(np.ones(len(values))))
-        places = np.arange(3 * outputs)
-        products = Pairs("product", indices(3 + places), indices(places // outputs))
-        return [chain(concat(terms, weights), products, Mix(np.ones(3)))]
+        places = np.arange(count * outputs)
+        products = Pairs("product", indices(count + places), indices(places // outputs))
+        return [chain(concat(terms, weights), products, Mix(np.ones(count)))]

@@ -18,6 +18,14 @@ from .inputs import SharedInputs, SplitModel, dense_inputs, tree_inputs
 
 # Below any real value, and within single precision, which is what forests compare in.
 GAP = -1e36
+# An SVM's C, and its epsilon, in standard deviations of a quantity.
+SVM_C, SVM_EPSILON = 3.0, 0.1
+# kNN takes this power of the rows as neighbours, and at most this share of them.
+NEIGHBORS_POWER, MOST_NEIGHBORS_SHARE = 0.4, 0.25
+# A forest's node holds a number for each class, and costs about as much as so many at the least.
+# Its leaves grow so that a tree has about this many numbers.
+LEAST_NODE_NUMBERS, TREE_NUMBERS = 50, 500_000
+TREES, REGRESSION_COLUMN_SHARE = 100, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +72,15 @@ def _estimator(kind: str, data: Data) -> Any:
     classes, rows = bool(data.task.n_classes), len(data.y)
     if kind == "svm":
         spread = float(data.y.std()) or 1.0
-        return svm.SVC(C=3.0) if classes else svm.SVR(C=3 * spread, epsilon=0.1 * spread)
+        return (
+            svm.SVC(C=SVM_C) if classes else svm.SVR(C=SVM_C * spread, epsilon=SVM_EPSILON * spread)
+        )
     if kind == "knn":
-        count = int(np.clip(rows**0.4, 1, max(rows // 4, 1)))
+        count = int(max(min(rows**NEIGHBORS_POWER, MOST_NEIGHBORS_SHARE * rows), 1))
         model = neighbors.KNeighborsClassifier if classes else neighbors.KNeighborsRegressor
         return model(count, weights="distance")
     name = {"random_forest": "RandomForest", "extra_trees": "ExtraTrees"}[kind]
     forest = getattr(ensemble, name + ("Classifier" if classes else "Regressor"))
-    # Leaves grow with the table and with the classes, for each of which a node holds a number.
-    leaf = max(1, rows * max(data.task.width, 50) // 500_000)
-    features = "sqrt" if classes else 0.5
-    return forest(n_estimators=100, min_samples_leaf=leaf, max_features=features)
+    leaf = max(1, rows * max(data.task.width, LEAST_NODE_NUMBERS) // TREE_NUMBERS)
+    features = "sqrt" if classes else REGRESSION_COLUMN_SHARE
+    return forest(n_estimators=TREES, min_samples_leaf=leaf, max_features=features)

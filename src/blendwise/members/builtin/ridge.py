@@ -19,7 +19,9 @@ ITERATIONS = 6
 MIN_PENALTY, MAX_PENALTY = 1e-6, 1e6
 # A step changes a row's score by at most about this much, so that it cannot overshoot.
 MAX_STEP = 5.0
+# Scores on a logarithmic scale stay within this distance of zero.
 MAX_SCORE = 12.0
+TINY = 1e-30
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,8 @@ def _fit_one(design: Design, y: Array, weights: Array, link: Link) -> Array:
         penalties[0] = MIN_PENALTY  # The intercept is free.
         factor = np.linalg.cholesky(gram + np.diag(penalties[block_of]))
         inverse_factor = lapack.dtrtri(factor, lower=True)[0]
-        pull = design.transposed_times(weights * slopes * goals)
-        coefficients = inverse_factor.T @ (inverse_factor @ pull)
+        right_side = design.transposed_times(weights * slopes * goals)
+        coefficients = inverse_factor.T @ (inverse_factor @ right_side)
         scores = design.times(coefficients)
 
         # How many of each block's coefficients the rows determine, and how large those are.
@@ -121,7 +123,7 @@ def _fit_one(design: Design, y: Array, weights: Array, link: Link) -> Array:
         noise = 1.0
         if link.scaled:
             noise = weights * slopes @ (goals - scores) ** 2 / max(rows - determined.sum(), 1)
-        penalties = noise * determined / (sizes + 1e-30)
+        penalties = noise * determined / (sizes + TINY)
         penalties = np.clip(penalties, least, rows * MAX_PENALTY)
         scores = scores if link is IDENTITY else np.clip(scores, -MAX_SCORE, MAX_SCORE)
     return coefficients

@@ -11,7 +11,12 @@ from ...runtime.arrays import Array, floats, indices
 from ...runtime.features import Pairs
 from ...runtime.steps import Affine, Mix, Step, average, chain, concat
 from ..base import Data, Fit, Learner, Work
-from .baseline import Baseline, fit_baseline, recent_weights
+from .baseline import MAX_ROWS, Baseline, fit_baseline, recent_weights
+
+# Roughly what a baseline's fit takes for each output.
+SECONDS, SECONDS_PER_ROW = 0.02, 5e-6
+# A baseline predicts so many rows at a time, to limit the memory of its features.
+BATCH_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Trend(Learner):
         return self.residual_learner.threading if self.residual_learner else "single"
 
     def cost(self, data: Data, rows: int) -> float:
-        own = (0.02 + 5e-6 * min(rows, 20_000)) * data.task.width
+        own = (SECONDS + SECONDS_PER_ROW * min(rows, MAX_ROWS)) * data.task.width
         return own + (self.residual_learner.cost(data, rows) if self.residual_learner else 0.0)
 
     def fit(self, work: Work) -> Fit:
@@ -103,6 +108,6 @@ def _fitted(learner: Learner, work: Work, y: Array, weights: Array) -> Fit:
     return replace(fit, model=model)
 
 
-def _in_batches(step: Step, matrix: Array, rows: int = 10_000) -> Array:
-    starts = range(0, matrix.shape[0], rows)
-    return np.concatenate([step(matrix[start : start + rows]) for start in starts])
+def _in_batches(step: Step, matrix: Array) -> Array:
+    starts = range(0, matrix.shape[0], BATCH_ROWS)
+    return np.concatenate([step(matrix[start : start + BATCH_ROWS]) for start in starts])
