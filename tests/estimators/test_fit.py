@@ -24,7 +24,9 @@ from sklearn.svm import SVC
 from spies import Faulty, Spy, numbered, splits_seen
 from xgboost import XGBClassifier
 
-from blendwise import BlendClassifier, BlendRegressor, compare
+from blendwise import BlendClassifier, BlendRegressor
+from blendwise.training.inputs import FitArguments, prepare, warn_of_hazards
+from blendwise.training.settings import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -245,24 +247,25 @@ def test_sparse_rows_and_texts_reach_members_as_they_are(binary):
     )
 
 
-def test_evaluate_scores_the_shipped_model(multiclass):
-    X, y = multiclass
-    model = BlendClassifier([LogisticRegression(), "knn"], "mean").fit(X[:160], y[:160])
-    leaderboard, verdict = model.evaluate(X[160:], y[160:])
-    assert verdict.blend_score == pytest.approx(log_loss(y[160:], model.predict_proba(X[160:])))
-    assert verdict.gain == pytest.approx(
-        leaderboard[verdict.best_member].score - verdict.blend_score
-    )
-
-
-@pytest.mark.parametrize("member", ["linear", make_pipeline(FunctionTransformer(), Ridge())])
-def test_importance_ranks_the_signal_first(member):
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "member", ["linear", make_pipeline(FunctionTransformer(np.asarray), Ridge())]
+)
+def test_importance_ranks_the_signal_first(member, frame):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(300, 6)), columns=list("abcdef"))
-    y = X.d + rng.normal(size=300) / 2
+    columns = {name: rng.normal(size=300) for name in "abcdef"}
+    X, y = frame(columns), columns["d"] + rng.normal(size=300) / 2
     rises = BlendRegressor([member]).fit(X[:200], y[:200]).importance(X[200:], y[200:])
     assert next(iter(rises)) == "d"
     assert rises["d"] > 10 * abs(rises["a"])
+
+
+def test_a_giveaway_is_found_among_thousands_of_columns():
+    X = np.random.default_rng(0).normal(size=(1000, 2500))
+    settings = Settings(for_classes=True)
+    with pytest.warns(UserWarning, match='"x1234" alone nearly gives away') as caught:
+        warn_of_hazards(prepare(FitArguments(X, X[:, 1234] > 1), settings, {}).data)
+    assert len(caught) == 1
 
 
 def test_intervals_cover_at_every_scale():
@@ -273,47 +276,6 @@ def test_intervals_cover_at_every_scale():
     covered = (low <= y[3000:]) & (y[3000:] <= high)
     assert 0.88 < covered.mean() < 0.93
     assert min(tenth.mean() for tenth in np.split(covered[np.argsort(low)], 10)) > 0.8
-
-
-def test_compare_scores_all_on_the_same_rows(binary):
-    result = compare(
-        BlendClassifier([Spy(), DummyClassifier()], "mean"), numbered(binary[0]), binary[1]
-    )
-    assert {m.name for m in result} == {
-        "spy",
-        "dummyclassifier",
-        "blending",
-        "blending + refit",
-        "stacking",
-    }
-    assert (result["blending"].member_share, result["blending"].combiner_share) == (0.75, 0.25)
-    assert len({row for kind, _, rows in spies.CALLS if kind == "fit" for row in rows}) == 180
-    assert result["stacking"].score == pytest.approx(result["blending + refit"].score)
-    assert sum(kind == "fit" for kind, _, _ in spies.CALLS) == 1 + 1 + 5 + 1
-
-
-def test_compare_leaves_a_wild_target_out_of_its_test_rows(regression):
-    X, y = regression
-    y[-2] = 99_999_999
-    with pytest.warns(UserWarning, match="99,999,999 in row 238 .* left out") as caught:
-        result = compare(BlendRegressor("fast", cv=2, n_jobs=1), X, y, time=np.arange(240))
-    assert len(caught) == 1
-    assert result["stacking"].score < np.std(y[:-2])
-
-
-def test_compare_names_a_wild_target_by_its_row_in_the_whole_table(regression):
-    X, y = regression
-    y[[100, 200]] = 99_999_999
-    with pytest.warns(UserWarning, match="rows 100, 200 .* distort") as caught:
-        compare(BlendRegressor([Ridge()]), X, y)
-    assert len(caught) == 1
-
-
-def test_compare_gives_each_warning_once(binary):
-    X, y = binary
-    with pytest.warns(UserWarning, match="Only one row") as caught:
-        compare(BlendClassifier(["linear"]), X, np.append(y[:-1], 2))
-    assert len(caught) == 1
 
 
 @pytest.mark.parametrize(

@@ -144,23 +144,22 @@ def test_a_rare_class_that_grows_commoner_is_split_forward(seed):
     assert_forward(plan(X, log_odds + rng.logistic(size=1200) > 0), X.sold)
 
 
-@pytest.mark.parametrize("form", ["20200131", "Unix seconds", "day number", "index", "two levels"])
+DATED = {
+    "20200131": lambda X, when: X.assign(order_date=when.dt.strftime("%Y%m%d").astype(int)),
+    "Unix seconds": lambda X, when: X.assign(timestamp=(when - pd.Timestamp(0)).dt.total_seconds()),
+    "day number": lambda X, when: X.assign(day=(when - when.min()).dt.days),
+    "index": lambda X, when: X.set_index(when.dt.tz_localize("UTC").rename(None)),
+    "index of periods": lambda X, when: X.set_index(when.dt.to_period("D").rename(None)),
+    "index of text": lambda X, when: X.set_index(when.dt.strftime("%Y-%m-%d").rename("Date")),
+    "second level": lambda X, when: X.set_index([X.index % 3, when]),
+}
+
+
+@pytest.mark.parametrize("form", DATED)
 def test_dates_are_found_as_numbers_and_in_an_index(form):
-    rng = np.random.default_rng(0)
-    X, y = drifting(rng)
+    X, y = drifting(np.random.default_rng(0))
     when = X.pop("sold")
-    match form:
-        case "20200131":
-            X["order_date"] = when.dt.strftime("%Y%m%d").astype(int)
-        case "Unix seconds":
-            X["timestamp"] = (when - pd.Timestamp(0)).dt.total_seconds()
-        case "day number":
-            X["day"] = (when - when.min()).dt.days
-        case "index":
-            X.index = pd.DatetimeIndex(when, name=None).tz_localize("UTC")
-        case "two levels":
-            X.index = pd.MultiIndex.from_arrays([np.arange(len(y)) % 3, when])
-    assert_forward(plan(X, y), when)
+    assert_forward(plan(DATED[form](X, when), y), when)
 
 
 @pytest.mark.parametrize("name", ["day", "days_since_last_date", "time"])

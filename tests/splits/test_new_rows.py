@@ -114,3 +114,13 @@ def test_the_command_line_says_its_choice_and_groups_by_an_id_that_repeats(tmp_p
     said = " ".join(capsys.readouterr().out.split())
     assert 'Rows were split by group, because 80 values of "ref" repeat' in said
     assert "--folds 5" in said
+
+
+def test_a_date_in_the_index_is_followed_by_evaluate_and_the_report(sales, tmp_path):
+    X, y = sales[0].set_index("date"), sales[1]
+    model = BlendRegressor(["linear"], n_jobs=1).fit(X[:PAST], y[:PAST])
+    assert model.splits_.time == "date"
+    found, told = (model.evaluate(X, y, time=time).leaderboard for time in (None, X.index))
+    assert found == told
+    model.report(tmp_path / "report.html")
+    assert "Error over time" in (tmp_path / "report.html").read_text(encoding="utf-8")

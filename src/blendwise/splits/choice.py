@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,8 +25,10 @@ from .dates import (
 )
 from .entities import Entities, duplicate_groups, find_entities, groups_of
 from .layout import Layout, ranks
-from .plan import Split
 from .probe import SEED, EntityEffect, Gain, Table, probe_entities, probe_time
+
+if TYPE_CHECKING:  # It imports scikit-learn, which scoring a saved model does without.
+    from .plan import Split
 
 # Fewer rows than this cannot show an effect of time or of entities.
 LEAST_PROBED_ROWS = 40

@@ -1,16 +1,17 @@
 """Which of a table's columns tell when each row happened."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, floats
 from ..runtime.columns import Column
 from ..runtime.rows import is_pandas
 from ..runtime.schema import Schema
-from .layout import ranks
+from .layout import as_time, ranks
 
 # Splits can run along a column of at least so many dates, if few are missing or all on one date.
 LEAST_DATES = 4
@@ -72,9 +73,19 @@ def index_dates(X: Any) -> list[Dates]:
     """The dates in a pandas frame's index, which tell the rows' time though no member sees them."""
     found = []
     for name, level in index_levels(X).items():
-        if level.dtype.kind == "M":
+        if BIRTH_NAME.search(name.lower()):
+            continue
+        if _is_of_dates(level):
             found.append(_as_dates(name, np.where(level.isna(), np.nan, level.asi8)))
+        elif PLAIN_NAME.fullmatch(name.lower()):
+            with suppress(ValueError):  # It holds neither numbers nor dates such as 2024-12-31.
+                found.append(_as_dates(name, floats(as_time(level, len(level)))))
     return list(filter(None, found))
+
+
+def _is_of_dates(level: Any) -> bool:
+    """Whether it is a DatetimeIndex or a PeriodIndex."""
+    return level.dtype.name.startswith(("datetime64", "period"))
 
 
 def index_levels(X: Any) -> dict[str, Any]:
@@ -82,7 +93,7 @@ def index_levels(X: Any) -> dict[str, Any]:
     if not is_pandas(X):
         return {}
     levels = map(X.index.get_level_values, range(X.index.nlevels))
-    telling = (each for each in levels if each.name is not None or each.dtype.kind == "M")
+    telling = (each for each in levels if each.name is not None or _is_of_dates(each))
     return {"index" if each.name is None else str(each.name): each for each in telling}
 
 

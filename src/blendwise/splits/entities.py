@@ -140,10 +140,10 @@ def column_values(X: Any, position: int) -> Array:
 def _possible_ids(table: Table, dates: Sequence[Dates]) -> Iterator[tuple[str, Any]]:
     """Columns as the user gave them, because the matrix has no rare level and no left-out ID."""
     yield from table.set_aside.items()
-    for name, level in index_levels(table.X).items():
-        if level.dtype.kind != "M":
-            yield name, level
     date_names = {each.name for each in dates}
+    for name, level in index_levels(table.X).items():
+        if name not in date_names:
+            yield name, level
     for position, column in enumerate(table.schema.columns):
         is_date = column.kind == "date" or column.name in date_names
         if not is_date and _may_be_an_id(table, position, dates):

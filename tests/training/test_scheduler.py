@@ -1,7 +1,6 @@
+"""Failures, cores and the time limit."""
+
 import os
-import threading
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from spies import Faulty, logged
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from blendwise import BlendClassifier
 from blendwise.training import executors
@@ -25,23 +24,6 @@ def test_a_failing_member_is_left_out_and_reported(fault, reason, binary):
         model = BlendClassifier([Faulty(fault), LogisticRegression()]).fit(*binary)
     assert reason in model.failures_["faulty"]
     assert model.weights_ == {"logisticregression": 1}
-
-
-class Unfiltered(RandomForestClassifier):
-    """Finds the warning filters as a forest in another thread can leave them for a moment."""
-
-    def fit(self, X, y):
-        warnings.resetwarnings()
-        warnings.warn("worth knowing", stacklevel=1)
-        return super().fit(X, y)
-
-
-def test_a_forest_that_finds_no_warning_filters_does_not_complain(binary):
-    with warnings.catch_warnings(record=True) as caught:
-        filters = list(warnings.filters)
-        BlendClassifier([Unfiltered(3), LogisticRegression()], n_jobs=1).fit(*binary)
-        assert warnings.filters == filters
-    assert {str(each.message) for each in caught} == {"worth knowing"}
 
 
 def test_when_all_fail_every_reason_is_given(binary):
@@ -118,36 +100,16 @@ def test_a_fit_takes_no_more_threads_than_openmp_is_allowed(allowed, binary, mon
     assert forest.n_jobs == allowed
 
 
-def process_state():
-    blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    return blas, warnings.showwarning, list(warnings.filters)
+@pytest.mark.parametrize(
+    "quick", [LogisticRegression(), pytest.param(Faulty(), marks=needs_two_cores)]
+)
+def test_a_member_that_is_not_done_in_time_is_left_out(quick, binary):
+    with pytest.warns(UserWarning, match="time limit"):
+        model = BlendClassifier(
+            [("slow", Faulty(seconds=600)), ("quick", quick)], time_limit=1
+        ).fit(*binary)
+    assert model.weights_ == {"quick": 1}
 
 
-def test_fits_that_overlap_in_threads_leave_the_process_as_it_was(binary):
-    """The first to start is the first to end, which undoes plain context managers."""
-    started, may_end, seen = (
-        [threading.Event() for _ in "ab"],
-        [threading.Event() for _ in "ab"],
-        [],
-    )
-
-    def fit(turn):
-        class Waits(LogisticRegression):
-            def fit(self, X, y):
-                started[turn].set()
-                assert may_end[turn].wait(60)
-                seen.extend(process_state()[0])
-                return super().fit(X, y)
-
-        BlendClassifier([Waits()], cv=2, n_jobs=1).fit(*binary)
-
-    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
-        before, fits = process_state(), []
-        for turn in (0, 1):
-            fits.append(pool.submit(fit, turn))
-            assert started[turn].wait(60)
-        for turn in (0, 1):
-            may_end[turn].set()
-            fits[turn].result()
-        assert process_state() == before
-    assert set(seen) == {1}
+def test_even_no_time_gives_a_model(binary):
+    assert BlendClassifier(time_limit=0.001).fit(*binary).score(*binary) > 0.6

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,23 @@ def classifier(classes=2, **options):
 def regressor():
     X, y = make_regression(2 * ROWS, 4, noise=10, random_state=0)
     return BlendRegressor([Ridge()], **QUICK).fit(X[:ROWS], y[:ROWS]), X[ROWS:], y[ROWS:]
+
+
+def test_evaluate_scores_the_shipped_model(multiclass):
+    X, y = multiclass
+    model = BlendClassifier([LogisticRegression(), "knn"], "mean").fit(X[:160], y[:160])
+    leaderboard, verdict = model.evaluate(X[160:], y[160:])
+    assert verdict.blend_score == pytest.approx(
+        metrics.log_loss(y[160:], model.predict_proba(X[160:]))
+    )
+    assert verdict.gain == pytest.approx(
+        leaderboard[verdict.best_member].score - verdict.blend_score
+    )
+
+
+def test_the_command_that_scores_a_saved_model_does_not_import_scikit_learn():
+    script = "import sys, blendwise.cli.evaluate; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 @pytest.mark.parametrize("positive", ["bad", "good"])
