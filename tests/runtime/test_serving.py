@@ -52,6 +52,8 @@ def test_every_container_gives_the_same_predictions(served):
             np.ravel(list(pool.map(model.predict, records))), expected, rtol=1e-12
         )
     np.testing.assert_allclose(model.predict(X.iloc[3]), expected[3:4], rtol=1e-12)
+    one_by_one = [model.predict(X[row : row + 1])[0] for row in range(len(X))]
+    np.testing.assert_allclose(one_by_one, expected, rtol=1e-12)
     assert model.predict([]).shape == model.predict(X[:0]).shape == (0,)
 
 
@@ -107,13 +109,27 @@ assert not {"sklearn", "pandas", "lightgbm", "numba", "scipy"} & set(sys.modules
     )
 
 
+def test_early_calls_in_a_new_installation_do_not_wait_for_numba(served, tmp_path):
+    served[1].to_parquet(tmp_path / "X.parquet")
+    script = """
+import sys, polars, blendwise
+model, X = blendwise.load("m.blend"), polars.read_parquet("X.parquet")
+for rows in [X[:1], polars.concat([X] * 4)] * 25:
+    model.predict(rows)
+assert "numba" not in sys.modules
+"""
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "empty")}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+
+
 def test_kernels_compile_where_no_cache_can_be_written(binary, tmp_path):
     model = BlendClassifier([RandomForestClassifier(5)]).fit(*binary)
     model.save(tmp_path / "m.blend")
     script = """
 import sys, numpy as np, blendwise
 model = blendwise.load("m.blend")
-print([model.predict_proba(np.zeros((1, 6)))[0, 1] for _ in range(30)][-1], "numba" in sys.modules)
+model.warm_up(np.zeros((1, 6)))
+print(model.predict_proba(np.zeros((1, 6)))[0, 1], "numba" in sys.modules)
 """
     # Numba may then use only the folder that it is given, and it is given none.
     environment = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}

@@ -118,14 +118,16 @@ class _Codes(dict[Any, float]):
     """A category's codes: by spelling, and else folded unless `exact`. Any other is unseen."""
 
     def __init__(self, levels: tuple[str, ...], format: Format) -> None:
-        self.tidy = format.tidy
-        self.loose: dict[str, float] = {}
+        self.levels, self.tidy, self.exact = levels, format.tidy, format.exact
         if format.tidy:
             self.update(dict.fromkeys((*MISSING_IN_TEXT, *format.missing), math.nan))
-        for code, level in enumerate(levels):
-            self[level] = float(code)
-            if not format.exact:
-                self.loose.setdefault(self._folded(level), float(code))
+        self.update({level: float(code) for code, level in enumerate(levels)})
+
+    @cached_property
+    def loose(self) -> dict[str, float]:
+        """The code of each folded level. Of two that fold alike, the first counts."""
+        levels = () if self.exact else reversed(self.levels)
+        return {self._folded(level): self[level] for level in levels}
 
     def _folded(self, text: str) -> str:
         return folded(plain_letters(text) if self.tidy else text)
@@ -236,12 +238,14 @@ class Column:
         if self.kind == "date":
             days = self.numbers(values)
             return np.column_stack([days, _date_parts(days)])
-        read = list(map(self._text, values))
+        # Texts repeat, as titles do, and each distinct one is scored once.
+        read: dict[str | None, int] = {}
+        places = [read.setdefault(text, len(read)) for text in map(self._text, values)]
         texts = [text or "" for text in read]
         parts = [np.array([math.nan if text is None else len(text) for text in read])]
         parts += [self._words_in(texts)] if self.levels else []
         parts += [self.scorer(texts)] if self.scorer else []
-        return np.column_stack(parts)
+        return np.column_stack(parts).take(places, axis=0)
 
     def _words_in(self, texts: list[str]) -> Array:
         present = np.zeros((len(texts), len(self.levels)))

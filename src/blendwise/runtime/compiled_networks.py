@@ -311,6 +311,11 @@ def _tile(values: Array, start: int) -> tuple[Any, Any, Any, Any]:
     return values[u(start)], values[u(start + 1)], values[u(start + 2)], values[u(start + 3)]
 
 
+def _single_forward(X: Array, sums: Array, gated: bool, *layout: Array) -> None:
+    """The same under another name, by which its `Kernel` knows whether it is cached."""
+    _forward(X, sums, gated, *layout)
+
+
 _HELPERS = (
     aligned_zeros,
     _make_inputs,
@@ -321,4 +326,4 @@ _HELPERS = (
     _tile,
 )
 FORWARD = Kernel(_forward, _HELPERS, fused=True)
-FORWARD_IN_SINGLE_PRECISION = Kernel(_forward, _HELPERS, fused=True)
+FORWARD_IN_SINGLE_PRECISION = Kernel(_single_forward, (_forward, *_HELPERS), fused=True)

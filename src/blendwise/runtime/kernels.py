@@ -1,5 +1,6 @@
 """Loops that Numba compiles, but only once the work has earned the wait."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -16,10 +17,14 @@ from .threads import batch_count
 # Importing Numba and loading a cached kernel takes about this long. Spending as much on the
 # plain version first keeps a process within a factor of two of the best choice in hindsight.
 LOADING_SECONDS = 0.25
-# The same in a new installation, where nothing is cached.
+# In a new installation nothing is cached, and compiling takes about this long. One table with
+# that much work is worth the wait.
 COMPILING_SECONDS = 2.5
-# Many small calls suggest a service, which will make many more. So each counts as this much extra.
-SECONDS_A_CALL = 0.03
+# A small call should not stall. So only after this much work in all does one of them compile.
+PATIENCE_SECONDS = 10.0
+# Many small calls suggest a service, which will make many more. So each counts as this much extra:
+# toward loading, and toward compiling.
+LOADING_CREDIT, COMPILING_CREDIT = 0.03, 0.005
 CACHE_LINE_BYTES = 64
 
 _compiling: ContextVar[bool | None] = ContextVar("compiling", default=None)
@@ -64,12 +69,15 @@ class Kernel:
             return decided
         if self.compiled is not None:
             return True
-        foreseen = self.spent + plain_seconds * batch_count.get()
+        for_table = plain_seconds * batch_count.get()
+        foreseen = self.spent + for_table
         self.spent += plain_seconds
         self.calls += 1
-        if foreseen >= COMPILING_SECONDS:
+        if for_table >= COMPILING_SECONDS:
             return True
-        return foreseen + self.calls * SECONDS_A_CALL >= LOADING_SECONDS and self._is_cached
+        if foreseen + self.calls * COMPILING_CREDIT >= PATIENCE_SECONDS:
+            return True
+        return foreseen + self.calls * LOADING_CREDIT >= LOADING_SECONDS and self._is_cached
 
     def __call__(self, *arrays: Any) -> None:
         if self.compiled is None:
@@ -92,8 +100,12 @@ class Kernel:
 
     @cached_property
     def _is_cached(self) -> bool:
-        """An upgrade leaves the old cache behind, and Numba would then compile after all."""
-        folder = self._dispatcher.stats.cache_path
-        files = Path(folder).glob(f"*.{self.loop.__name__}-*.nbc") if folder else ()
-        installed = Path(self.loop.__code__.co_filename).stat().st_mtime
-        return any(file.stat().st_mtime >= installed for file in files)
+        """Importing Numba to ask would stall a call, so its usual folders are searched first."""
+        source = Path(self.loop.__code__.co_filename)
+        folder = os.environ.get("NUMBA_CACHE_DIR")
+        if not folder and os.access(source.parent, os.W_OK):
+            folder = str(source.parent / "__pycache__")
+        folder = folder or self._dispatcher.stats.cache_path
+        files = Path(folder).rglob(f"*.{self.loop.__name__}-*.nbc") if folder else ()
+        # An upgrade leaves the old cache behind, which Numba does not use.
+        return any(file.stat().st_mtime >= source.stat().st_mtime for file in files)

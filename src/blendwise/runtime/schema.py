@@ -167,6 +167,12 @@ class Schema(Mapping[str, Column]):
             values = X.to_numpy() if is_pandas(X) else np.asarray(X)
             if values.dtype.kind in "fiub":
                 return values.astype(np.float64, copy=False)
+        if is_pandas(X) and len(X) == 1:
+            # pandas takes far longer to give a column than all the cells of one row.
+            cells = dict(zip(column_names(X), X.to_numpy(object)[0], strict=True))
+            return self._dense(
+                [{self.names[i]: cells[label] for i, label in self.labels(X).items()}]
+            )
         matrix = np.full((len(self.owners), count_rows(X)), np.nan)
         for position, values in self.values_in(X).items():
             if position in self._places:
