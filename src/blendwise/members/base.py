@@ -93,9 +93,9 @@ class Deadline:
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    """One fit of one member. `rounds` is given to a refit, which has no rows to stop on.
+    """One fit of one member. Without `keep`, only the held-out outputs are wanted.
 
-    Without `keep`, only the held-out outputs are wanted.
+    A refit has no rows to stop on, so it is given the `rounds` and `sharpness` of earlier fits.
     """
 
     data: Data
@@ -105,17 +105,22 @@ class Work:
     rounds: int | None = None
     keep: bool = True
     deadline: Deadline = field(default_factory=Deadline)
+    sharpness: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fitted model, its outputs for the held-out rows, and the rounds that it stopped at."""
+    """A fitted model, its outputs for the held-out rows, and the rounds that it stopped at.
+
+    `sharpness` is the factor by which its scores were calibrated: one over their temperature.
+    """
 
     model: Any
     outputs: Array | None
     rounds: int | None = None
     fit_time: float = 0.0
     predict_time: float = 0.0
+    sharpness: float = 1.0
 
 
 class Learner(ABC):

@@ -48,8 +48,6 @@ class Loss(ABC):
 
     # The second derivative on an ordinary table, to which penalties are proportional.
     typical_curvature: ClassVar[float] = 1.0
-    # Dropout's noise is larger than the error that a good regression has left.
-    suits_dropout: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -295,7 +293,6 @@ class LogLoss(Loss):
     """Log loss, for two classes."""
 
     typical_curvature = 0.15
-    suits_dropout = True
 
     @property
     def lightgbm_parameters(self) -> dict[str, Any]:

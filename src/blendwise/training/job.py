@@ -33,6 +33,7 @@ class Job:
     rounds: int | None = None
     keep: bool = True
     exclusive: bool = False
+    sharpness: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,8 @@ def run(
         get_cached_controller().select(user_api="openmp").limit(limits=threads),
         np.errstate(all="ignore"),
     ):
-        work = Work(
-            data, job.split, seed, threads, job.rounds, job.keep, Deadline(seconds, cancelled)
-        )
+        deadline = Deadline(seconds, cancelled)
+        work = Work(data, job.split, seed, threads, job.rounds, job.keep, deadline, job.sharpness)
         fit = job.learner.fit(work)
     if fit.outputs is not None:
         if len(fit.outputs) != len(job.split.held_out):

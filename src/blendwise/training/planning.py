@@ -61,12 +61,10 @@ class Plan:
     from_preset: frozenset[str]
     screened: frozenset[str]
 
-    def job(
-        self, name: str, split: Split, number: int, *, rounds: int | None = None, keep: bool = True
-    ) -> Job:
+    def job(self, name: str, split: Split, number: int, *, keep: bool = True) -> Job:
         learner = self.members[name]
         exclusive = self._uses_global_generator and seeds_globally(learner)
-        return Job(name, learner, split, number, rounds, keep, exclusive)
+        return Job(name, learner, split, number, keep=keep, exclusive=exclusive)
 
     def least_prediction(self, metric: Metric) -> float:
         """A preset predicts nothing that the target or the metric rules out. Other members may."""

@@ -1,6 +1,7 @@
 """Which member-by-split fits are asked for, and when: the first split, the others, the refits."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -123,7 +124,9 @@ def refit(
         if each.name in plan.refitted and weights.get(each.name, 1) >= plan.least_refitted_weight:
             stops = [fit.rounds for fit in each.fits if fit.rounds is not None]
             rounds = int(np.ceil(np.mean(stops))) if stops else None
-            jobs.append(plan.job(each.name, all_rows, len(plan.splits), rounds=rounds))
+            sharpness = float(np.mean([fit.sharpness for fit in each.fits]))
+            job = plan.job(each.name, all_rows, len(plan.splits))
+            jobs.append(replace(job, rounds=rounds, sharpness=sharpness))
     fits = scheduler.run(jobs, None if deadline is None else lambda _: deadline)
     refits = {job.member: [fit] for job, fit in fits.items()}
     return {each.name: refits.get(each.name, each.fits) for each in kept}

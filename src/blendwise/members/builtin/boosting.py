@@ -28,13 +28,16 @@ from .inputs import (
     tree_inputs,
 )
 from .monotone import Directions, feature_directions
-from .preprocessing import split_table
+from .preprocessing import MAX_ONE_HOT_LEVELS, split_table
 from .stopping import Stopper
 
 BASE_LEARNING_RATE, MAX_LEARNING_RATE = 0.06, 0.3
 # The held-out rows are scored after each round of so many trees.
 TREES_PER_ROUND, MAX_ROUNDS = 10, 120
 TIMED_ROWS = 100
+# LightGBM's defaults guard against thousands of levels, and stop it from splitting a small node
+# by a category at all. Here it sees only categories with few levels.
+CATEGORY_PENALTIES = {"min_data_per_group": 5, "cat_l2": 1.0, "cat_smooth": 1.0}
 PILOT = {"learning_rate": 0.3, "num_leaves": 4, "extra_trees": False, "bagging_freq": 0}
 
 
@@ -43,6 +46,8 @@ class Boosting(Learner):
     """Gradient-boosted trees.
 
     `pace`, `size` and `leaf_rows` scale the usual learning rate, leaves and rows in a leaf.
+    With `one_level`, a split sets one level of a category against the rest. `smoothing` draws a
+    leaf of about so many rows halfway to its parent, and takes the place of bagging.
     With `crossing`, it searches for crosses and pairs. `log_link` allows a logarithmic scale.
     """
 
@@ -53,6 +58,8 @@ class Boosting(Learner):
     column_share: float = 0.4
     penalty: float = 0.3
     random_cuts: bool = False
+    one_level: bool = False
+    smoothing: float = 0.0
     crossing: bool = False
     log_link: bool = True
     monotone: Directions = ()
@@ -84,12 +91,14 @@ class Boosting(Learner):
             "lambda_l2": self.penalty,
             "feature_fraction_bynode": float(np.clip(self.column_share / by_tree, 2 / columns, 1)),
             "feature_fraction": by_tree,
-            "bagging_fraction": 0.8 if rows > 50 else 1.0,
+            "bagging_fraction": 0.8 if rows > 50 and not self.smoothing else 1.0,
+            "path_smooth": self.smoothing,
             "bagging_freq": 1 if rows < 10_000 else 3,
             "extra_trees": self.random_cuts,
             "max_bin": int(np.clip(rows // rows_per_bin, 31, 255)),
             "min_data_in_bin": 1 if rows < 1000 else 3,
-            "min_data_per_group": int(np.clip(rows // 100, 5, 100)),
+            "max_cat_to_onehot": 2 * MAX_ONE_HOT_LEVELS if self.one_level else 4,
+            **CATEGORY_PENALTIES,
             "monotone_constraints": directions.tolist() if directions.any() else [],
             "metric": "None",
             "seed": work.seed % 2**31,

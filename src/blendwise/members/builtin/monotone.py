@@ -66,9 +66,10 @@ def weight_bounds(signs: Array) -> tuple[Array, Array]:
 def network_bounds(inputs: Array, sizes: Sequence[int]) -> Array:
     """The least and the most for each parameter of a network, in which the output only rises.
 
-    `inputs` are the features' directions. A layer's parameters are its weights, then its biases.
+    `inputs` are the features' directions, and `sizes` the layers' outputs. A layer's parameters
+    are its weights, then its biases.
     """
-    *hidden, outputs = sizes[1:]
+    *hidden, outputs = sizes
     units = [inputs, *(np.resize(UNIT_DIRECTIONS, size) for size in hidden), np.ones(outputs)]
     layers = []
     for sources, targets in pairwise(units):

@@ -11,6 +11,10 @@ from ...task.losses import TINY, Loss
 from ..base import Fit, Work
 
 PARTS, FORWARD_PARTS = 5, 10
+# The factors that are tried on a classifier's scores, and the precision of a normal prior about 1.
+SHARPNESSES, SHARPNESS_PRECISION = (1.3, 1.0, 0.77, 0.6, 0.46, 0.35), 8.0
+# A smaller gain in log-likelihood is no reason to go on, however small the loss has become.
+LEAST_GAIN = 0.02
 
 
 class Stopper[T]:
@@ -22,10 +26,24 @@ class Stopper[T]:
     each, by its likelihood. A refit has no rows, and keeps the given round.
 
     A judge gives up after `patience` rounds that lower its loss by under a share `tolerance`.
+
+    A network grows overconfident while its ranking of the rows still improves. Given the scores of
+    the best constant as a `centre`, the judges also choose a `sharpness`, by which the scores'
+    distance from it is multiplied. The member must then apply that to its model.
     """
 
-    def __init__(self, work: Work, loss: Loss, *, patience: int, tolerance: float) -> None:
+    def __init__(
+        self,
+        work: Work,
+        loss: Loss,
+        *,
+        patience: int,
+        tolerance: float,
+        centre: Array | None = None,
+    ) -> None:
         self.work, self.loss, self.patience, self.tolerance = work, loss, patience, tolerance
+        self.centre, self.sharpness = centre, work.sharpness
+        self.sharpnesses = np.array([1.0] if centre is None else SHARPNESSES)
         data, rows = work.data, work.split.held_out
         self.y = data.y[rows]
         self.models: list[T] = []
@@ -38,12 +56,13 @@ class Stopper[T]:
         if not self.parts.any():
             self.parts = np.arange(len(rows)) % PARTS
         # One judge for each part, and a last one who sees every part.
-        judge, part = np.indices((self.parts.max() + 2, self.parts.max() + 1))
-        self.sees = (part < judge if self.forward else part != judge).astype(float)
-        self.weights = data.shares_of(rows)
-        self.judged_rows = self.sees @ np.bincount(self.parts, self.weights)
-        self.least_loss, self.waited = np.full(len(judge), np.inf), np.zeros(len(judge))
-        self.log_evidence = np.full(len(judge), -np.inf)
+        judges, parts = np.arange(self.parts.max() + 2), self.parts[:, None]
+        sees = parts < judges if self.forward else parts != judges
+        # What each row weighs with each judge.
+        self.weights = sees * data.shares_of(rows)[:, None]
+        self.judged_rows = self.weights.sum(axis=0)
+        self.least_loss, self.waited = np.full(len(judges), 1 / TINY), np.zeros(len(judges))
+        self.log_evidence = np.full(len(judges), -np.inf)
         self.outputs = np.zeros((len(rows), data.task.width))
 
     def goes_on(self, predict: Callable[[], Array], model: T) -> bool:
@@ -56,27 +75,56 @@ class Stopper[T]:
         started = time.perf_counter()
         predictions = predict()
         self.predict_time = time.perf_counter() - started
-        row_losses = self.loss.stopping_losses(self.y, predictions) * self.weights
-        losses = np.maximum(self.sees @ np.bincount(self.parts, row_losses), TINY)
+
+        candidates = self._at_each_sharpness(predictions)
+        losses = self._losses(candidates)
+        self._add_to_means(candidates, losses, this_round)
+        self._count_waiting(losses.min(axis=0))
+        if self.forward:
+            fixed_round, is_earliest = 2 * self.patience, self.parts == 0
+            if this_round <= fixed_round:
+                self.outputs[is_earliest] = predictions[is_earliest]
+            self.waited[0] = 0 if this_round < fixed_round else self.patience
+        return bool(self._judging.any()) and not self.work.deadline.expired()
+
+    @property
+    def _judging(self) -> Array:
+        return self.waited < self.patience
+
+    def _at_each_sharpness(self, predictions: Array) -> Array:
+        """The candidates, of shape (sharpnesses, rows, outputs)."""
+        if self.centre is None:
+            return predictions[None]
+        distances = self.loss.task.link(predictions) - self.centre
+        scores = self.centre + np.multiply.outer(self.sharpnesses, distances)
+        return self.loss.predict(np.vstack(scores)).reshape(scores.shape)
+
+    def _losses(self, candidates: Array) -> Array:
+        """Each candidate's total loss with each judge."""
+        y = np.tile(self.y, len(candidates))
+        row_losses = self.loss.stopping_losses(y, np.vstack(candidates))
+        losses = np.maximum(row_losses.reshape(len(candidates), -1) @ self.weights, TINY)
         if not np.isfinite(losses).all():
             raise FloatingPointError("its training diverged")
+        return losses
 
-        judging = self.waited < self.patience
-        log_likelihood = np.where(
-            judging, self.loss.log_likelihood(losses, self.judged_rows), -np.inf
-        )
-        self.log_evidence = np.logaddexp(self.log_evidence, log_likelihood)
-        round_weight = np.exp(log_likelihood - self.log_evidence)
-        improved = judging & (losses < self.least_loss * (1 - self.tolerance))
+    def _add_to_means(self, candidates: Array, losses: Array, this_round: int) -> None:
+        """Each judge keeps running means, in which a candidate weighs as its posterior."""
+        log_priors = -SHARPNESS_PRECISION * (self.sharpnesses[:, None] - 1) ** 2 / 2
+        log_posteriors = self.loss.log_likelihood(losses, self.judged_rows) + log_priors
+        self.log_evidence = np.logaddexp(self.log_evidence, np.logaddexp.reduce(log_posteriors))
+        shares = np.exp(log_posteriors - self.log_evidence) * self._judging
+        self.outputs += (shares[:, self.parts, None] * (candidates - self.outputs)).sum(axis=0)
+        self.mean_round += shares[:, -1].sum() * (this_round - self.mean_round)
+        self.sharpness += float(shares[:, -1] @ (self.sharpnesses - self.sharpness))
+
+    def _count_waiting(self, losses: Array) -> None:
+        now = self.loss.log_likelihood(losses, self.judged_rows)
+        before = self.loss.log_likelihood(self.least_loss, self.judged_rows)
+        is_lower = losses < self.least_loss * (1 - self.tolerance)
+        improved = self._judging & is_lower & (now > before + LEAST_GAIN)
         self.least_loss[improved] = losses[improved]
         self.waited = np.where(improved, 0, self.waited + 1)
-        if self.forward:
-            fixed_round = 2 * self.patience
-            round_weight[0] = this_round <= fixed_round
-            self.waited[0] = 0 if this_round < fixed_round else self.patience
-        self.outputs += round_weight[self.parts, None] * (predictions - self.outputs)
-        self.mean_round += round_weight[-1] * (this_round - self.mean_round)
-        return bool((self.waited < self.patience).any()) and not self.work.deadline.expired()
 
     @property
     def model(self) -> T:
@@ -84,4 +132,5 @@ class Stopper[T]:
 
     def result(self, model: Any) -> Fit:
         outputs = self.outputs if len(self.y) else None
-        return Fit(model, outputs, round(self.mean_round) + 1, predict_time=self.predict_time)
+        rounds = round(self.mean_round) + 1
+        return Fit(model, outputs, rounds, predict_time=self.predict_time, sharpness=self.sharpness)
