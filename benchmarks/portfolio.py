@@ -1,14 +1,19 @@
-"""The order in which "best" should try its members, and what that gains on a table left out.
+"""The order in which the presets should add members to their core, and what that gains.
 
-    python benchmarks/portfolio.py TABLES
+    python benchmarks/portfolio.py TABLES [--score SCORE.PY]
 
 Every member of "best" is fitted once on each table, and its held-out and test predictions are
-stored. Blends are then scored from the store, starting from the default's members. To try a new
-member, add it to `PORTFOLIO` in `members/presets.py` and use a new store.
+stored. Blends are then scored from the store, starting from the core. To try a new member, add it
+to `PORTFOLIO` in `members/presets.py` and use a new store.
+
+With `--score`, the default preset is then run on each table by that script's arena suite, with the
+additions that the other tables chose.
 """
 
 import argparse
 import pickle
+import runpy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +21,7 @@ import numpy as np
 import protocol
 
 from blendwise import BlendClassifier, BlendRegressor, blend_predictions
-from blendwise.members.presets import CORE, PORTFOLIO
+from blendwise.members.presets import CORE, DEFAULT_ADDITIONS, PORTFOLIO, PRESETS
 
 # No table counts for more than this change in its error, so that none decides the order alone.
 MOST_CHANGE = 0.03
@@ -77,13 +82,9 @@ def greedy_order(score, tables, candidates):
     return order
 
 
-def show(score, tables, candidates):
+def show(score, orders, candidates):
     """Each table is scored with the order that the other tables chose."""
-    print("Order from all tables:", ", ".join(greedy_order(score, tables, candidates)))
-    orders = {
-        table: greedy_order(score, [other for other in tables if other != table], candidates)
-        for table in tables
-    }
+    tables = list(orders)
     print("added  error  seconds  wins (each table left out; ratios to none added)")
     for count in range(1, len(candidates) + 1):
         scores = [score(table, frozenset(orders[table][:count])) for table in tables]
@@ -91,6 +92,19 @@ def show(score, tables, candidates):
         error, seconds = map(protocol.geometric_mean, ratios.T)
         wins = np.count_nonzero(ratios[:, 0] < 1)
         print(f"{count:5}  {error:.3f}  {seconds:7.2f}  {wins} of {len(tables)}")
+
+
+def score_left_out(script, folder, orders):
+    """Errors of the default preset as each table's order would make it, over AutoGluon's."""
+    arena, ratios = runpy.run_path(script)["arena"], []
+    rows = {row[0]: row for row in PORTFOLIO}
+    for table, order in orders.items():
+        additions = [rows[name] for name in order[:DEFAULT_ADDITIONS]]
+        print("With", ", ".join(order[:DEFAULT_ADDITIONS]))
+        PRESETS["default"] = replace(PRESETS["default"], for_interactions=additions)
+        ratios.append(arena(folder, [table])["autogluon_4h"]["mean"])
+    mean, median = protocol.geometric_mean(ratios), np.median(ratios)
+    print(f"Each table left out: mean {mean:.3f}, median {median:.3f}, worst {max(ratios):.3f}")
 
 
 def main(options):
@@ -102,7 +116,15 @@ def main(options):
     def score(table, added):
         return error_and_seconds(store[table], sorted(core | added))
 
-    show(score, list(store), options.members or [name for name, _, _ in PORTFOLIO])
+    candidates = options.members or [name for name, _, _ in PORTFOLIO]
+    print("Order from all tables:", ", ".join(greedy_order(score, list(store), candidates)))
+    orders = {
+        table: greedy_order(score, [other for other in store if other != table], candidates)
+        for table in store
+    }
+    show(score, orders, candidates)
+    if options.score:
+        score_left_out(options.score, options.folder, orders)
 
 
 if __name__ == "__main__":
@@ -110,8 +132,9 @@ if __name__ == "__main__":
     parser.add_argument("folder")
     parser.add_argument("--tables", nargs="*")
     parser.add_argument("--members", nargs="*", help="order only these")
-    parser.add_argument("--rows", type=int, default=15_000, help="train on at most so many")
+    parser.add_argument("--rows", type=int, default=8000, help="train on at most so many")
     parser.add_argument("--folds", type=int, default=5)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--store", default="benchmarks/results/portfolio")
+    parser.add_argument("--score", help="the script that scores the arena's tables")
     main(parser.parse_args())

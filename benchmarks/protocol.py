@@ -22,6 +22,7 @@ def split(folder, entry, seed=0):
     """X_train, X_test, y_train, y_test: a quarter for testing, stratified for classes."""
     X = pd.read_parquet(Path(folder) / entry["file"])
     y = X.pop(entry["target"])
+    X = X.drop(columns=X.filter(regex=r"^fold_\d+$"))  # TabArena's splits are not features.
     stratify = None if entry["task"] == "regression" else y
     return train_test_split(X, y, test_size=0.25, random_state=seed, stratify=stratify)
 

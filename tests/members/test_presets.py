@@ -7,25 +7,26 @@ from sklearn.metrics import root_mean_squared_error
 from blendwise import BlendRegressor
 from blendwise.members.builtin import forest
 from blendwise.members.builtin.classic import Classic
-from blendwise.members.presets import FOR_LOW_NOISE, PRESETS
+from blendwise.members.presets import PRESETS
 
 OTHERS = ("lightgbm", "lightgbm_crosses", "lightgbm_extra", "forest", "kernel_smooth", "mlp")
+ADDITIONS = {name for name, _, _ in PRESETS["default"].for_interactions}
 
 
 @pytest.mark.parametrize("cv", [3, 0.3])
-@pytest.mark.parametrize(("noise", "fitted"), [(0.02, set(FOR_LOW_NOISE)), (2.0, set())])
-def test_larger_networks_are_fitted_only_where_there_is_little_noise(noise, fitted, cv):
+@pytest.mark.parametrize(("combine", "fitted"), [(np.multiply, ADDITIONS), (np.add, set())])
+def test_larger_members_are_fitted_only_where_columns_interact(combine, fitted, cv):
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (500, 2))
-    y = X[:, 0] * X[:, 1] + noise * rng.normal(size=500)
+    X = rng.uniform(-1, 1, (600, 2))
+    y = combine(X[:, 0], X[:, 1]) + rng.normal(size=600) / 10
     members = ["default", *((name, "drop") for name in OTHERS)]
     model = BlendRegressor(members, cv=cv, refit=False, n_jobs=1).fit(X, y)
-    assert {entry.name for entry in model.leaderboard_} & set(FOR_LOW_NOISE) == fitted
+    assert {entry.name for entry in model.leaderboard_} & ADDITIONS == fitted
 
 
 def test_no_preset_has_a_member_with_rows_or_one_row_leaves():
     for preset in PRESETS.values():
-        for _, learner, _ in [*preset.rows, *preset.spare]:
+        for _, learner, _ in [*preset.rows, *preset.for_interactions, *preset.spare]:
             assert not isinstance(learner, Classic)
 
 

@@ -1,6 +1,6 @@
 """The built-in members by name, and which of them each preset uses for a table of a given shape."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,25 +19,25 @@ from .builtin.text import Text
 from .builtin.trend import Trend
 
 LINE = Additive(straight=True)
-LIGHTGBM = Boosting(size=1.2, depth=7, log_link=False)
-EXTRA = Boosting(size=1.2, pace=1.4, column_share=0.7, random_cuts=True)
+LIGHTGBM = Boosting(size=1.2, depth=7, one_level=True, log_link=False)
+EXTRA = Boosting(size=1.6, pace=1.4, column_share=0.7, random_cuts=True)
 CROSSES = Boosting(size=0.8, column_share=0.35, crossing=True)
-MLP = Perceptron(depth=3, whiten=0.05, log_link=False)
-PIECES = Perceptron(ramps=16, dropout=0.2)
-# Where there is little noise, every column may matter, and a larger network has more to learn.
+DEEP_TREES = Boosting(size=5, pace=1.3, leaf_rows=0.4, one_level=True, smoothing=10, log_link=False)
+MLP = Perceptron(depth=3, whiten=0.05, focus=0.3, mixup=0.2, log_link=False)
+PIECES = Perceptron(ramps=16, dropout=0.2, focus=0.3)
+# Where columns act together, every one may matter, so these have gates and a weak lasso.
 DEEP = Perceptron(
-    ramps=16, least_width=96, depth=3, dropout=0.2, rate=0.01, decay=0.003, sparsity=0.3, effort=1.3
-)
-COARSE = Perceptron(
-    ramps=4,
-    width=192,
-    least_width=80,
+    ramps=16,
+    width=128,
+    least_width=48,
     depth=3,
-    dropout=0.2,
-    rate=0.01,
-    sparsity=0.3,
-    log_link=False,
+    gated=True,
+    dropout=0.12,
+    rate=0.008,
+    sparsity=0.4,
+    focus=0.3,
 )
+COARSE = replace(DEEP, ramps=4, width=144, rate=0.01, sparsity=0.6, log_link=False)
 FOREST, SMALL_FOREST = RefinedForest(), RefinedForest(trees=20, column_share=0.3)
 KERNEL = KernelRidge()
 TREND, TREND_LIGHTGBM = Trend(), Trend(replace(LIGHTGBM, pace=1.6))
@@ -51,6 +51,7 @@ MEMBERS: dict[str, Learner] = {
     "lightgbm": LIGHTGBM,
     "lightgbm_extra": EXTRA,
     "lightgbm_crosses": CROSSES,
+    "lightgbm_deep": DEEP_TREES,
     "mlp": MLP,
     "mlp_pieces": PIECES,
     "mlp_deep": DEEP,
@@ -170,50 +171,69 @@ CORE: list[Row] = [
     ("linear_crosses", MEMBERS["linear_crosses"], lambda s: s.high_cardinality > 1),
     ("kernel_smooth", MEMBERS["kernel_smooth"], lambda s: s.rows <= 2500 and not s.wide),
 ]
-# These are fitted only if the first split shows little noise. See `has_low_noise`.
-FOR_LOW_NOISE = ("mlp_deep", "mlp_coarse")
-# It does if a network's loss is below this share of the linear member's.
-LOW_NOISE_SHARE = 0.6
-
-
-def _may_have_low_noise(shape: Shape) -> bool:
-    return shape.rows >= 500 and not (shape.dated or shape.many_classes or shape.wide)
-
-
-def has_low_noise(losses: Mapping[str, float]) -> bool:
-    """Whether members' held-out losses show that larger networks would be worth their time."""
-    of_networks = min(losses.get(name, np.inf) for name in ("mlp", "mlp_pieces"))
-    return of_networks < LOW_NOISE_SHARE * losses.get("linear", 0.0)
-
-
-DEFAULT: list[Row] = [
-    *CORE,
-    ("mlp_coarse", COARSE, _may_have_low_noise),
-    # On a long table the other network is twice as wide, and leaves this one nothing to add.
-    ("mlp_deep", DEEP, lambda s: _may_have_low_noise(s) and s.rows <= 60_000),
-]
 
 
 def _affords_more_boosting(shape: Shape) -> bool:
     return shape.affords_boosting(budget=10_000_000)
 
 
-# What "best" adds to the core, in the order that benchmarks/portfolio.py found to pay soonest.
+def _affords_kernel(shape: Shape) -> bool:
+    return shape.rows <= 6000 and not shape.wide
+
+
+# What is added to the core, in the order that benchmarks/portfolio.py found to pay soonest.
 PORTFOLIO: list[Row] = [
-    ("mlp_2", COARSE, _always),
-    ("mlp_3", DEEP, _always),
+    ("mlp_deep", DEEP, _always),
+    ("lightgbm_deep", DEEP_TREES, _affords_more_boosting),
+    ("mlp_coarse", COARSE, _always),
     (
-        "mlp_4",
-        Perceptron(ramps=6, width=128, dropout=0.4, rate=0.007, decay=0.005, sparsity=1.5),
+        "mlp_fine",
+        replace(DEEP, ramps=32, depth=2, rate=0.01, sparsity=0.8, focus=0.4, mixup=0.15),
+        _always,
+    ),
+    ("mlp_sparse", replace(PIECES, gated=True, dropout=0.15, sparsity=1.3, mixup=0.4), _always),
+    ("mlp_gated", replace(MLP, gated=True, rate=0.012, sparsity=0.8), _always),
+    (
+        "mlp_wide",
+        replace(DEEP, ramps=8, width=192, least_width=80, rate=0.006, sparsity=0.25),
         _always,
     ),
     (
-        "lightgbm_2",
-        Boosting(pace=1.3, leaf_rows=3, depth=3, column_share=0.3, penalty=5),
+        "mlp_dropout",
+        Perceptron(ramps=6, width=128, dropout=0.4, rate=0.007, decay=0.005, sparsity=0.8),
+        _always,
+    ),
+    (
+        "lightgbm_deep_extra",
+        replace(EXTRA, size=4, leaf_rows=0.5, crossing=True),
         _affords_more_boosting,
     ),
-    ("lightgbm_3", replace(EXTRA, crossing=True), _affords_more_boosting),
+    (
+        "lightgbm_shallow",
+        Boosting(pace=1.3, leaf_rows=3, depth=3, column_share=0.3, penalty=5, one_level=True),
+        _affords_more_boosting,
+    ),
+    (
+        "lightgbm_slow",
+        Boosting(pace=0.7, size=2, column_share=0.2, one_level=True, smoothing=20, crossing=True),
+        _affords_more_boosting,
+    ),
+    (
+        "forest_random",
+        RefinedForest(trees=60, column_share=0.25),
+        lambda s: not s.many_classes and s.affords_forest(budget=50_000),
+    ),
+    ("kernel", KERNEL, _affords_kernel),
 ]
+# The default takes so many of those, if its first split shows interactions.
+DEFAULT_ADDITIONS = 3
+# It does if some member's loss is below this share of the linear member's, which has none.
+INTERACTION_SHARE = 0.92
+
+
+def shows_interactions(losses: Mapping[str, float]) -> bool:
+    """Whether members' held-out losses show that larger models would be worth their time."""
+    return min(losses.values()) < INTERACTION_SHARE * losses.get("linear", 0.0)
 
 
 def _variants(numbers: range) -> list[Row]:
@@ -228,27 +248,35 @@ def _variants(numbers: range) -> list[Row]:
 
     rows: list[Row] = []
     for number in numbers:
-        ramps = int(between(4, 48)) * (number % 3 > 0)
+        ramps = int(between(4, 48)) * (number % 4 > 0)
+        # A high rate needs a strong lasso to hold the weights back.
+        rate = between(0.005, 0.016)
         network = Perceptron(
             ramps=ramps,
             whiten=between(0.01, 0.3) * (not ramps),
-            width=32 * round(between(3, 7)),
-            depth=2 + chance(0.5),
-            dropout=between(0.04, 0.4),
-            rate=between(0.005, 0.02),
-            decay=between(0.0005, 0.006),
-            sparsity=between(0.15, 1.2),
-            effort=2.0,
+            width=32 * round(between(3, 6)),
+            least_width=48,
+            depth=2 + chance(0.6),
+            gated=bool(ramps) and chance(0.75),
+            dropout=between(0.06, 0.3),
+            rate=rate,
+            decay=between(0.001, 0.004),
+            sparsity=round(rate * between(35, 110), 2),
+            focus=between(0.2, 0.45),
+            mixup=between(0.15, 0.6) * chance(0.5),
+            effort=1.3,
             log_link=chance(0.6),
         )
         booster = Boosting(
-            pace=between(0.35, 0.8),
-            size=between(0.3, 2.5),
-            leaf_rows=between(0.4, 5),
-            depth=int(between(3, 12)),
-            column_share=between(0.12, 0.8),
+            pace=between(0.4, 0.9),
+            size=between(0.5, 5),
+            leaf_rows=between(0.3, 3),
+            depth=int(between(4, 20)),
+            column_share=between(0.15, 0.8),
             penalty=between(0.03, 10),
             random_cuts=number % 3 == 0,
+            one_level=number % 3 > 0,
+            smoothing=between(3, 30) * chance(0.4),
             crossing=chance(0.4),
             log_link=chance(0.6),
         )
@@ -265,22 +293,32 @@ def _variants(numbers: range) -> list[Row]:
         rows += [
             (f"mlp_{number}", network, _always),
             (f"lightgbm_{number}", booster, _affords_more_boosting),
-            (f"kernel_{number}", kernel, lambda s: s.rows <= 6000 and not s.wide),
+            (f"kernel_{number}", kernel, _affords_kernel),
         ]
     return rows
 
 
 @dataclass(frozen=True)
 class Preset:
-    """`plans` gives `cv` for tables of up to so many rows. `spare` members need a time limit."""
+    """`plans` gives `cv` for tables of up to so many rows.
 
-    rows: list[Row]
+    Members `for_interactions` need the first split to show some. `spare` ones fill a time limit.
+    """
+
+    rows: Sequence[Row]
     plans: Plans
-    spare: tuple[Row, ...] = ()
+    for_interactions: Sequence[Row] = ()
+    spare: Sequence[Row] = ()
 
     def members(self, shape: Shape, timed: bool) -> dict[str, Learner]:
-        rows = [*self.rows, *(self.spare if timed else ())]
+        rows = list(self.rows)
+        rows += self.for_interactions if _may_show_interactions(shape) else ()
+        rows += self.spare if timed else ()
         return {name: learner for name, learner, suits in rows if suits(shape)}
+
+
+def _may_show_interactions(shape: Shape) -> bool:
+    return shape.rows >= 500 and not (shape.dated or shape.many_classes or shape.wide)
 
 
 def plan_for(plans: Plans, rows: int) -> Folds | float:
@@ -290,11 +328,15 @@ def plan_for(plans: Plans, rows: int) -> Folds | float:
 ANY = float("inf")
 PRESETS = {
     "fast": Preset(FAST, {10_000: Folds(4), 50_000: Folds(3), ANY: 0.1}),
-    "default": Preset(DEFAULT, {300: Folds(5, 2), 1500: Folds(8), 60_000: Folds(5), ANY: 0.1}),
+    "default": Preset(
+        CORE,
+        {300: Folds(5, 2), 1500: Folds(8), 60_000: Folds(5), ANY: 0.1},
+        for_interactions=PORTFOLIO[:DEFAULT_ADDITIONS],
+    ),
     "best": Preset(
         CORE + PORTFOLIO,
         {1500: Folds(10, 2), 10_000: Folds(10), 100_000: Folds(8), ANY: Folds(4)},
-        tuple(_variants(range(5, 41))),
+        spare=_variants(range(1, 37)),
     ),
 }
 # The user's own members are refitted, so splits serve only the combiner, which needs few rows.

@@ -33,7 +33,7 @@ from .texts import with_text_scores
 class Outcome:
     """A finished fit: the `predictor`, and the intermediate results that the fronts show.
 
-    `final` has, for each kept member, its refit alone or else its fits on the splits.
+    `final` has, for each kept member, the fits that it averages: a refit, if any, is first.
     """
 
     predictor: Predictor

@@ -49,7 +49,8 @@ class Plan:
 
     `splitting` tells the user why these are the `splits`. The members in `refitted` are refitted
     on all rows if they earn `least_refitted_weight`. `from_preset` names those that a preset chose,
-    and `screened` those that may be dropped after the first split.
+    and `screened` those that may be dropped after the first split. Of those, the ones
+    `for_interactions` are fitted only if that split shows some.
     """
 
     data: Data
@@ -60,6 +61,7 @@ class Plan:
     least_refitted_weight: float
     from_preset: frozenset[str]
     screened: frozenset[str]
+    for_interactions: frozenset[str]
 
     def job(self, name: str, split: Split, number: int, *, keep: bool = True) -> Job:
         learner = self.members[name]
@@ -112,6 +114,7 @@ def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]
         least_refitted_weight=LEAST_REFITTED_WEIGHT if skips_light_members else 0.0,
         from_preset=from_preset,
         screened=from_preset if spares_work else frozenset(),
+        for_interactions=frozenset(row[0] for row in (preset.for_interactions if preset else ())),
     )
 
 

@@ -1,14 +1,15 @@
 """Which member-by-split fits are asked for, and when: the first split, the others, the refits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
+from ..combine.sample import Sample
 from ..combine.screening import hopeless
 from ..members.base import Fit
-from ..members.presets import FOR_LOW_NOISE, has_low_noise
+from ..members.presets import shows_interactions
 from ..splits.plan import Split, held_out_rows
 from ..task.metrics import Metric
 from .held_out import Trained, as_sample, gather
@@ -62,17 +63,31 @@ def _fit_screened(
 ) -> tuple[Jobs, dict[Job, Fit]]:
     """Fit the first split, and then the others. Return the members that stayed, and the fits."""
     fits: dict[Job, Fit] = {}
-    waiting = plan.screened.intersection(FOR_LOW_NOISE)
-    if waiting or (plan.screened and len(plan.splits) >= LEAST_SCREENED_SPLITS):
-        fits = scheduler.run([each[0] for name, each in jobs.items() if name not in waiting])
-        dropped = plan.screened.intersection(_not_worth_fitting(plan, metric, fits))
+
+    def first_split(names: Iterable[str]) -> Sample | None:
+        fits.update(scheduler.run([jobs[name][0] for name in names if jobs[name][0] not in fits]))
+        return _first_sample(plan, metric, fits)
+
+    waiting = plan.screened & plan.for_interactions
+    if waiting:
+        sample = first_split(name for name in jobs if name not in waiting)
+        if not (
+            sample and shows_interactions(dict(zip(sample.names, sample.losses(), strict=True)))
+        ):
+            jobs = {name: each for name, each in jobs.items() if name not in waiting}
+    if (
+        plan.screened
+        and len(plan.splits) >= LEAST_SCREENED_SPLITS
+        and (sample := first_split(jobs))
+    ):
+        dropped = plan.screened.intersection(hopeless(sample))
         jobs = {name: each for name, each in jobs.items() if name not in dropped}
     others = [job for job in chain.from_iterable(jobs.values()) if job not in fits]
     return jobs, fits | scheduler.run(others)
 
 
-def _not_worth_fitting(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> list[str]:
-    """The hopeless members, and those for low noise if the first split shows much of it."""
+def _first_sample(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]) -> Sample | None:
+    """The members' predictions for the first split's held-out rows, unless they all failed."""
     data, split = plan.data, plan.splits[0]
     by_name = {job.member: fit for job, fit in first_fits.items()}
     tried = [
@@ -80,12 +95,7 @@ def _not_worth_fitting(plan: Plan, metric: Metric, first_fits: Mapping[Job, Fit]
         for name, learner in plan.members.items()
         if name in by_name
     ]
-    if not tried:
-        return []
-    sample = as_sample(data, metric, tried, split.held_out)
-    names = hopeless(sample) if len(plan.splits) >= LEAST_SCREENED_SPLITS else []
-    losses = dict(zip(sample.names, sample.losses(), strict=True))
-    return names if has_low_noise(losses) else [*names, *FOR_LOW_NOISE]
+    return as_sample(data, metric, tried, split.held_out) if tried else None
 
 
 def _fit_in_time(plan: Plan, scheduler: Scheduler, jobs: Jobs, deadline: float) -> dict[Job, Fit]:
@@ -128,5 +138,14 @@ def refit(
             job = plan.job(each.name, all_rows, len(plan.splits))
             jobs.append(replace(job, rounds=rounds, sharpness=sharpness))
     fits = scheduler.run(jobs, None if deadline is None else lambda _: deadline)
-    refits = {job.member: [fit] for job, fit in fits.items()}
-    return {each.name: refits.get(each.name, each.fits) for each in kept}
+    refits = {job.member: fit for job, fit in fits.items()}
+    final: dict[str, Sequence[Fit]] = {}
+    for each in kept:
+        if each.name not in refits:
+            final[each.name] = each.fits
+        elif plan.least_refitted_weight and each.learner.averages:
+            # A preset's one split model has seen nearly all rows, and two models beat one.
+            final[each.name] = [refits[each.name], *each.fits]
+        else:
+            final[each.name] = [refits[each.name]]
+    return final

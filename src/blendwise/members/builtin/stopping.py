@@ -97,12 +97,12 @@ class Stopper[T]:
             return predictions[None]
         distances = self.loss.task.link(predictions) - self.centre
         scores = self.centre + np.multiply.outer(self.sharpnesses, distances)
-        return self.loss.predict(np.vstack(scores)).reshape(scores.shape)
+        return self.loss.predict(scores.reshape(-1, scores.shape[2])).reshape(scores.shape)
 
     def _losses(self, candidates: Array) -> Array:
         """Each candidate's total loss with each judge."""
         y = np.tile(self.y, len(candidates))
-        row_losses = self.loss.stopping_losses(y, np.vstack(candidates))
+        row_losses = self.loss.stopping_losses(y, candidates.reshape(len(y), -1))
         losses = np.maximum(row_losses.reshape(len(candidates), -1) @ self.weights, TINY)
         if not np.isfinite(losses).all():
             raise FloatingPointError("its training diverged")
