@@ -61,6 +61,8 @@ MEMBERS: dict[str, Learner] = {
     "kernel_smooth": KernelRidge("rbf", bandwidth=1.5, ridge=0.03, whiten=0.1),
     **{kind: Classic(kind=kind) for kind in ("random_forest", "extra_trees", "svm", "knn")},
 }
+# Above these counts, boosters give way to other members, and the slower members are left out.
+MANY_CLASSES, MANY_COLUMNS = 7, 400
 
 
 @dataclass(frozen=True)
@@ -90,11 +92,11 @@ class Shape:
 
     @property
     def many_classes(self) -> bool:
-        return self.classes > 7
+        return self.classes > MANY_CLASSES
 
     @property
     def wide(self) -> bool:
-        return self.columns > 400
+        return self.columns > MANY_COLUMNS
 
     def affords_forest(self, budget: int) -> bool:
         """A forest's work grows with the rows, and with the classes if there are many."""
@@ -184,7 +186,8 @@ def _affords_kernel(shape: Shape) -> bool:
 # What is added to the core, in the order that benchmarks/portfolio.py found to pay soonest.
 PORTFOLIO: list[Row] = [
     ("mlp_deep", DEEP, _always),
-    ("lightgbm_deep", DEEP_TREES, _affords_more_boosting),
+    # On a longer table, the core's trees have as many leaves.
+    ("lightgbm_deep", DEEP_TREES, lambda s: _affords_more_boosting(s) and s.rows <= 200_000),
     ("mlp_coarse", COARSE, _always),
     (
         "mlp_fine",

@@ -17,6 +17,12 @@ PAIR_BINS, TREE_BINS = 24, 255
 PRIOR_ROWS = 5.0
 # A candidate must stand this many standard errors above chance.
 MIN_EVIDENCE = 3.0
+# Residuals are clipped at so many standard deviations.
+MAX_RESIDUAL = 5
+# A number can be a code only if each of its values has about so many rows.
+MIN_ROWS_PER_CODE = 2.5
+# So many single codes are kept, and so many of the best pairs are grown into triples.
+MAX_SINGLES, GROWN_PAIRS = 6, 3
 
 
 def _gain(cell_of_row: Array, residuals: Array) -> float:
@@ -35,7 +41,8 @@ def _gain(cell_of_row: Array, residuals: Array) -> float:
 def _standardised(residuals: Array) -> Array:
     """One row for each of a few outputs, clipped so that no single row decides."""
     widest = residuals[:, np.argsort(-residuals.std(axis=0))[:MAX_ENCODED_CLASSES]].T
-    scaled = np.clip((widest - widest.mean(axis=1, keepdims=True)) / (widest.std() or 1), -5, 5)
+    centred = widest - widest.mean(axis=1, keepdims=True)
+    scaled = np.clip(centred / (widest.std() or 1), -MAX_RESIDUAL, MAX_RESIDUAL)
     return np.ascontiguousarray(scaled / (scaled.std() or 1))
 
 
@@ -66,7 +73,7 @@ def find_crosses(
 
     def is_code(column: int) -> bool:
         """On a large table even a measurement repeats, so a code must tell more than its bin."""
-        if not MAX_ONE_HOT_LEVELS < distinct[column] < len(table.rows) / 2.5:
+        if not MAX_ONE_HOT_LEVELS < distinct[column] < len(table.rows) / MIN_ROWS_PER_CODE:
             return False
         if distinct[column] <= 8 * TREE_BINS:
             return True
@@ -82,9 +89,11 @@ def find_crosses(
     columns = sorted([column for column in ranked if column in coded][:SEARCHED_COLUMNS])
     # Trees cross two ordered numbers well enough on their own.
     pairs = gains([pair for pair in combinations(columns, 2) if not set(pair) <= ordinal])
-    grown = {tuple(sorted({*pair, third})) for pair in _best(pairs, most=3) for third in columns}
+    grown = {
+        tuple(sorted({*pair, third})) for pair in _best(pairs, GROWN_PAIRS) for third in columns
+    }
     triples = gains(sorted(grown - set(pairs)))
-    return _best(singles, most=6) + _best(pairs | triples, most)
+    return _best(singles, MAX_SINGLES) + _best(pairs | triples, most)
 
 
 def find_pairs(table: SplitTable, residuals: Array, ranked: list[int], most: int) -> list[Pair]:

@@ -19,6 +19,10 @@ INNER_FOLDS = 10
 MAX_ENCODED_CLASSES = 4
 # A count is given for a table of this many rows, so that it means the same in folds and refits.
 REFERENCE_ROWS = 10_000
+# A cell's mean is shrunk by at least and at most so many rows' worth of the overall mean.
+PRIOR_ROWS = (0.5, 30)
+# Codes for unseen values start here, beyond any level's.
+FIRST_UNSEEN_CODE = 2**40
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ def _multipliers(cross: Cross) -> Array:
 
 def cells(data: Data, cross: Cross) -> Cells:
     def make() -> Cells:
-        values = with_unseen_apart(candidates(data).matrix[:, cross], first_code=2**40)
+        values = with_unseen_apart(candidates(data).matrix[:, cross], FIRST_UNSEEN_CODE)
         keys, of_row = np.unique(hash_rows(values, _multipliers(cross)), return_inverse=True)
         return Cells(keys, indices(of_row))
 
@@ -114,7 +118,7 @@ def _shrinkage(sums: Array, weights: Array) -> float:
     """The variance within cells over that between them, by the method of moments."""
     excess = (sums**2 / weights).mean(axis=0).sum() - len(weights)
     between = excess / max(weights.sum() - len(weights), 1)
-    return float(np.clip((1 - between) / max(between, 1e-9), 0.5, 30))
+    return float(np.clip((1 - between) / max(between, 1e-9), *PRIOR_ROWS))
 
 
 def _features(means: Array, counts: Array, out_of: Array | int) -> Array:

@@ -24,13 +24,20 @@ from .monotone import Directions, feature_directions, signed_least_squares, with
 from .preprocessing import whitening
 from .stopping import Stopper
 
+# Rounds the Laplace kernel's cusp.
 CUSP_OFFSET = 1e-4
+# The distance is learned in at most so many passes.
 PASSES = 4
 # The rows are divided into groups this many times, and each group gives a centre.
 GROUPINGS = 2
 MONOTONE_RAMPS = 8
+# The noise that is added to a row that is unlike every centre.
 UNEXPLAINED_NOISE = 0.03
 PILOT_ROWS, GRADIENT_ROWS = 1500, 600
+# A pilot pays from so many training rows up, and ends once its error is this multiple of its least.
+LEAST_ROWS_FOR_A_PILOT, PILOT_TOLERANCE = 2100, 1.005
+# A direction in which the fit changes less than this share of the most is dropped.
+LEAST_CHANGE = 1e-5
 MAX_DIRECTIONS, MAX_GRADIENT_OUTPUTS = 64, 8
 
 # The projection of a row, and the step from there to a prediction.
@@ -134,7 +141,7 @@ class KernelRidge(Learner):
     def _pilot_stretch(self, work: Work, rows: _Rows) -> Array | None:
         """A solve's cost grows with the cube of the rows, so many learn their distance on a few."""
         folds = work.data.layout.take(work.split.train).cross_fits(count=4, seed=work.seed)
-        if len(rows.X) < 1.4 * PILOT_ROWS or not folds:
+        if len(rows.X) < LEAST_ROWS_FOR_A_PILOT or not folds:
             return None
         rng = np.random.default_rng(work.seed)
         fitted, judged = (rows.take(rng.permutation(side)[:PILOT_ROWS]) for side in folds[-1])
@@ -143,7 +150,7 @@ class KernelRidge(Learner):
         for _ in range(PASSES):
             machine = self._on_rows(fitted, stretch)
             errors = np.square(machine(judged.X @ stretch) - judged.targets).sum(axis=1)
-            if judged.weights @ errors > 1.005 * least_error:
+            if judged.weights @ errors > PILOT_TOLERANCE * least_error:
                 break
             least_error, best = min(judged.weights @ errors, least_error), stretch
             stretch = self._next_stretch(fitted, stretch, machine)
@@ -178,7 +185,7 @@ class KernelRidge(Learner):
         outer = (1 - self.by_column) * outer + self.by_column * np.diag(outer.diagonal())
         values, vectors = np.linalg.eigh(outer)
         values = np.maximum(values / (values[-1] or 1), 0)
-        kept = np.flatnonzero(values >= min(1e-5, values[-1]))[-MAX_DIRECTIONS:]
+        kept = np.flatnonzero(values >= min(LEAST_CHANGE, values[-1]))[-MAX_DIRECTIONS:]
         return rows.normalised(vectors[:, kept] * values[kept] ** self.power)
 
     def _unfitted(self, points: Array) -> KernelMachine:

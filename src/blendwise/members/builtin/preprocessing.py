@@ -23,13 +23,18 @@ MAX_SPARSE_COLUMNS, MAX_SPARSE_CANDIDATES = 500, 600
 DAYS_A_YEAR = 365
 # The places of the month and of the day of the year among a date's parts.
 YEARLY_PARTS = [0, 2]
+# All of a table's numbers together have at most so many ramps.
 MAX_RAMPS = 320
+# Scales and quantiles come from about so many rows.
 SAMPLED_ROWS = 20_000
 # In place of a number of ramps: each number as it is, without squashing its outliers.
 STRAIGHT = -1
 # A straight number is followed for this many times its range beyond the training rows.
 REACH = 20
+# A blurred value is one of so many steps to each power of two.
 BLUR_STEPS = 16
+# Scaled numbers are made in batches of about this many.
+BATCH_CELLS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,7 +231,7 @@ def _scaled_numbers(table: Candidates, ramps: int) -> Scaled:
         steps.append(pieces)
         sources = np.append(sources, pieces.columns)
     matrix = np.empty((len(table.matrix), len(sources)), np.float32)
-    batch = 1 + 500_000 // (1 + len(sources))
+    batch = 1 + BATCH_CELLS // (1 + len(sources))
     for start in range(0, len(matrix), batch) if steps else ():
         matrix[start : start + batch] = concat(*steps)(table.matrix[start : start + batch])
     return Scaled(steps, matrix, sources, len(varied))
