@@ -69,10 +69,8 @@ def test_ranking_matches_scikit_learn(weights, positive, decimals):
     y, predictions = two_classes(members=1)
     result = combined(y, np.round(predictions, decimals), 2, weights, positive)
     ranking = summary_of(result)["ranking"]
-    truth, probabilities = (
-        result.scored.y == positive,
-        result.decision.probabilities(result.predictions),
-    )
+    truth = result.scored.y == positive
+    probabilities = result.decision.chances(result.predictions)
     options = {"sample_weight": result.scored.weights}
     assert ranking["auc"] == pytest.approx(metrics.roc_auc_score(truth, probabilities, **options))
 
