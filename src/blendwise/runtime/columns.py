@@ -34,7 +34,11 @@ UNSEEN = float(UNSEEN_BITS.view(np.float64))
 # Chinese and Japanese are written without spaces, so each of their characters is a word.
 WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 UNREADABLE = (TypeError, ValueError, OverflowError)
+# Parsing is slow and values repeat, so from so many of them each is parsed once.
+VALUES_FOR_A_CACHE = 100
 SECONDS_A_DAY = 86_400
+# Days are counted from a Thursday, and weekdays from Monday.
+WEEKDAY_OF_1970 = 3
 MILLISECONDS_A_DAY = 1000 * SECONDS_A_DAY
 _MILLISECOND = datetime.timedelta(milliseconds=1)
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -211,8 +215,9 @@ class Column:
         if self.kind == "number" and convert != self._parse:
             with suppress(*UNREADABLE):
                 return np.fromiter(map(float, values), np.float64, len(values))
-        if self.kind in ("number", "date") and len(values) > 100 and isinstance(values[0], str):
-            convert = cache(convert)  # Parsing is slow, and values repeat.
+        are_many_texts = len(values) > VALUES_FOR_A_CACHE and isinstance(values[0], str)
+        if self.kind in ("number", "date") and are_many_texts:
+            convert = cache(convert)
         try:
             return np.fromiter(map(convert, values), np.float64, len(values))
         except UNREADABLE:
@@ -282,6 +287,7 @@ def _date_parts(days: Array) -> Array:
     day = whole.astype("datetime64[D]")
     month, year = day.astype("datetime64[M]"), day.astype("datetime64[Y]")
     counts = [each.astype(np.int64) for each in (month - year, day - month, day - year)]
-    parts = np.column_stack([*counts, (whole + 3) % 7, np.round((days - whole) * 24, 4)])
+    weekday, hour = (whole + WEEKDAY_OF_1970) % 7, np.round((days - whole) * 24, 4)
+    parts = np.column_stack([*counts, weekday, hour])
     parts[np.isnan(days)] = np.nan
     return parts

@@ -13,6 +13,9 @@ from .threads import in_batches
 CACHED_CELLS = 131_072
 # A matrix product with fewer rows spends its time on reading the other matrix.
 MIN_BATCH_ROWS = 32
+MAX_DEGREE = 100
+# libsvm's least probability for a pair of classes, and when it stops coupling them.
+LEAST_PAIR_CHANCE, COUPLING_TOLERANCE, COUPLING_ROUNDS = 1e-7, 0.005, 100
 
 
 def _batch_rows(cells_a_row: int) -> int:
@@ -98,7 +101,7 @@ class KernelMachine(Step):
 
     def width(self, inputs: int) -> int:
         require(self.kernel in ("rbf", "laplace", "poly", "sigmoid"), "unknown kernel")
-        require(0 <= self.degree <= 100, "a kernel's degree is out of range")
+        require(0 <= self.degree <= MAX_DEGREE, "a kernel's degree is out of range")
         require(self.points.shape == (inputs, len(self.weights)), "points have the wrong size")
         return self.weights.shape[1]
 
@@ -125,7 +128,7 @@ class Coupling(Step):
     def __call__(self, X: Array) -> Array:
         first, second = np.triu_indices(self.classes, 1)
         wins = np.zeros((len(X), self.classes, self.classes))
-        wins[:, first, second] = np.clip(X, 1e-7, 1 - 1e-7)
+        wins[:, first, second] = np.clip(X, LEAST_PAIR_CHANCE, 1 - LEAST_PAIR_CHANCE)
         wins[:, second, first] = 1 - wins[:, first, second]
         losses = wins.transpose(0, 2, 1)
         if self.iterated:
@@ -138,17 +141,16 @@ class Coupling(Step):
         every = np.arange(self.classes)
         form[:, every, every] = (losses**2).sum(axis=2)
         shares = np.full((len(wins), self.classes), 1 / self.classes)
-        for _ in range(max(100, self.classes)):
+        for _ in range(max(COUPLING_ROUNDS, self.classes)):
             slope = np.einsum("nij,nj->ni", form, shares)
             level = (slope * shares).sum(axis=1, keepdims=True)
-            open_rows = np.abs(slope - level).max(axis=1) >= 0.005 / self.classes
+            open_rows = np.abs(slope - level).max(axis=1) >= COUPLING_TOLERANCE / self.classes
             if not open_rows.any():
                 break
             for k in every:
                 move = open_rows[:, None] * (level - slope[:, [k]]) / form[:, k, [k]]
-                level = (level + move * (move * form[:, k, [k]] + 2 * slope[:, [k]])) / (
-                    1 + move
-                ) ** 2
+                change = move * (move * form[:, k, [k]] + 2 * slope[:, [k]])
+                level = (level + change) / (1 + move) ** 2
                 slope = (slope + move * form[:, k]) / (1 + move)
                 shares[:, [k]] += move
                 shares /= 1 + move
@@ -172,4 +174,4 @@ class Votes(Step):
         return (X >= 0) @ first + (X < 0) @ second + total / (3 * (np.abs(total) + 1))
 
     def width(self, inputs: int) -> int:
-        return Coupling(self.classes, False).width(inputs)
+        return Coupling(self.classes, iterated=False).width(inputs)

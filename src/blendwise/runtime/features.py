@@ -10,6 +10,13 @@ from .columns import UNSEEN_BITS
 from .rows import dense_columns
 from .steps import Step
 
+# A scaled number counts as at most this far from its centre.
+MOST_SCALED = 50
+# A gap hashes as a number that no table holds. The multiplier is 2**64 over the golden ratio.
+GAP_IN_HASH, HASH_MULTIPLIER = -np.pi, np.uint64(0x9E3779B97F4A7C15)
+# From so many lookups at once, an index by a key's top bits beats a binary search.
+LOOKUPS_FOR_AN_INDEX, MOST_INDEX_BITS = 1000, 22
+
 
 def _one_each(columns: Array, inputs: int, *parameters: Array) -> int:
     require(within(columns, inputs), "a feature reads a column that does not exist")
@@ -76,7 +83,7 @@ class Squash(Step):
         out -= self.centre
         out *= self.scale
         out[np.isnan(out)] = 0
-        np.minimum(np.maximum(out, -50, out=out), 50, out=out)
+        np.minimum(np.maximum(out, -MOST_SCALED, out=out), MOST_SCALED, out=out)
         return 2 * np.arcsinh(out, out=out)
 
     def width(self, inputs: int) -> int:
@@ -181,9 +188,9 @@ class Pairs(Step):
 
 def hash_rows(X: Array, multipliers: Array) -> Array:
     """A 64-bit key for each row and each column of `multipliers`, whose zeros ignore a value."""
-    bits = np.where(np.isnan(X), -np.pi, X + 0.0).view(np.uint64)
+    bits = np.where(np.isnan(X), GAP_IN_HASH, X + 0.0).view(np.uint64)  # -0 + 0 is 0.
     # Whole numbers differ in their top bits alone, and products only carry bits upward.
-    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+    bits = (bits ^ (bits >> np.uint64(32))) * HASH_MULTIPLIER + np.uint64(1)
     return (bits ^ (bits >> np.uint64(29))) @ multipliers
 
 
@@ -201,7 +208,8 @@ class Lookup(Step):
 
     def __call__(self, X: Array) -> Array:
         wanted = hash_rows(dense_columns(X, self.columns), self.multipliers)
-        found = self.keys.searchsorted(wanted) if wanted.size < 1000 else self._places(wanted)
+        are_few = wanted.size < LOOKUPS_FOR_AN_INDEX
+        found = self.keys.searchsorted(wanted) if are_few else self._places(wanted)
         found[self.keys.take(found, mode="clip") != wanted] = len(self.keys)
         return self.values.take(found, axis=0).reshape(len(X), -1)
 
@@ -215,7 +223,7 @@ class Lookup(Step):
 
     @cached_property
     def _index(self) -> tuple[np.uint64, Array]:
-        bits = min(len(self.keys).bit_length() + 2, 22)
+        bits = min(len(self.keys).bit_length() + 2, MOST_INDEX_BITS)
         shift = np.uint64(64 - bits)
         return shift, self.keys.searchsorted(np.arange(2**bits, dtype=np.uint64) << shift)
 

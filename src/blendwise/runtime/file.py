@@ -11,6 +11,9 @@ from .messages import message, option
 from .migrations import migrated
 from .predictor import Predictor
 
+# What decoding raises where a manifest is not that of a sound model.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
 
 class UntrustedModelError(ValueError):
     """The file holds estimators of `types` that the caller has not said it trusts."""
@@ -52,14 +55,7 @@ def load(path: str | os.PathLike[str], trusted: Sequence[Any] | bool = ()) -> Pr
         predictor.check()
     except UntrustedModelError:
         raise
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except DAMAGE as error:
         raise ValueError(f"{path} is damaged: {error}.") from error
     return predictor
 

@@ -77,71 +77,92 @@ class Neighbors(Step):
     def width(self, inputs: int) -> int:
         points, nodes = len(self.points), len(self.starts)
         require(self.points.shape == (len(self.targets), inputs), "points have the wrong size")
-        require(1 <= self.k <= points and self.norm in (1, 2), "bad neighbour settings")
-        require(len(self.ends) == nodes and nodes % 2 == 1, "a search tree is uneven")
+        require(1 <= self.k <= points, "the number of neighbours is out of range")
+        require(self.norm in (1, 2), "unknown norm")
+        require(len(self.ends) == nodes, "each node of a search tree needs its end")
+        require(nodes % 2 == 1, "a search tree is uneven")
         require(self.bounds.shape == (2, nodes, inputs), "boxes have the wrong size")
-        require(within(self.starts, points + 1) and within(self.ends, points + 1), "bad ranges")
+        require(within(self.starts, points + 1), "a node starts out of range")
+        require(within(self.ends, points + 1), "a node ends out of range")
         return self.targets.shape[1]
 
 
 def _search(X: Array, products: Array, nearest: Array, norm: int, *layout: Array) -> None:
-    """Depth first, nearer child first, with the best so far in a max-heap."""
+    """Depth first, nearer child first, with the distances of the best so far in a max-heap."""
     points, starts, ends, bounds = layout
-    k = nearest.shape[1]
-    heap = np.empty(k)
+    heap = np.empty(nearest.shape[1])
+    # A stack of the nodes to visit, and the least distance that a point in each can have.
     waiting, least = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH)
     for row in range(len(X)):
         heap[:] = np.inf
+        if len(products):
+            _search_products(products[row], heap, nearest[row])
+            continue
+        x, found = X[row], nearest[row]
         waiting[0], least[0], depth = 0, 0.0, 1
         while depth:
             depth -= 1
             node = waiting[depth]
             if least[depth] > heap[0]:
                 continue
-            if 2 * node + 2 < len(starts):
-                for child in (2 * node + 2, 2 * node + 1):
-                    distance = 0.0
-                    for j in range(X.shape[1]):
-                        gap = max(
-                            bounds[0, child, j] - X[row, j], X[row, j] - bounds[1, child, j], 0.0
-                        )
-                        distance += gap * gap if norm == 2 else gap
-                    waiting[depth], least[depth] = child, distance
-                    depth += 1
-                if least[depth - 1] > least[depth - 2]:
-                    waiting[depth - 1], waiting[depth - 2] = waiting[depth - 2], waiting[depth - 1]
-                    least[depth - 1], least[depth - 2] = least[depth - 2], least[depth - 1]
+            near, far = 2 * node + 1, 2 * node + 2
+            if far >= len(starts):
+                _search_leaf(x, points, starts[node], ends[node], norm, heap, found)
                 continue
-            worst, point, end = heap[0], np.uint64(starts[node]), np.uint64(ends[node])
-            while point < end:
-                if len(products) and point % np.uint64(RUN) == 0 and point + np.uint64(RUN) <= end:
-                    # Most runs hold no nearer point, and vector instructions see that at once.
-                    nearer = False
-                    for j in range(RUN):
-                        nearer |= products[row, point + np.uint64(j)] < worst
-                    if not nearer:
-                        point += np.uint64(RUN)
-                        continue
-                if len(products):
-                    distance = products[row, point]
-                else:
-                    distance = 0.0
-                    for j in range(X.shape[1]):
-                        gap = X[row, j] - points[point, j]
-                        distance += gap * gap if norm == 2 else abs(gap)
-                if distance < worst:
-                    hole = 0
-                    while 2 * hole + 1 < k:
-                        child = 2 * hole + 1
-                        if child + 1 < k and heap[child + 1] > heap[child]:
-                            child += 1
-                        if heap[child] <= distance:
-                            break
-                        heap[hole], nearest[row, hole] = heap[child], nearest[row, child]
-                        hole = child
-                    heap[hole], nearest[row, hole] = distance, point
-                    worst = heap[0]
-                point += np.uint64(1)
+            to_near, to_far = _to_box(x, bounds, near, norm), _to_box(x, bounds, far, norm)
+            if to_near > to_far:
+                near, far, to_near, to_far = far, near, to_far, to_near
+            waiting[depth], least[depth] = far, to_far
+            waiting[depth + 1], least[depth + 1] = near, to_near
+            depth += 2
 
 
-SEARCH = Kernel(_search)
+def _to_box(x: Array, bounds: Array, node: int, norm: int) -> float:
+    """Like all distances in a search, it is left squared in the 2-norm."""
+    distance = 0.0
+    for j in range(len(x)):
+        gap = max(bounds[0, node, j] - x[j], x[j] - bounds[1, node, j], 0.0)
+        distance += gap * gap if norm == 2 else gap
+    return distance
+
+
+def _search_leaf(
+    x: Array, points: Array, start: int, end: int, norm: int, heap: Array, found: Array
+) -> None:
+    for point in range(start, end):
+        distance = 0.0
+        for j in range(len(x)):
+            gap = x[j] - points[np.uint64(point), j]
+            distance += gap * gap if norm == 2 else abs(gap)
+        if distance < heap[0]:
+            _replace_farthest(heap, found, distance, point)
+
+
+def _search_products(distances: Array, heap: Array, found: Array) -> None:
+    """Most runs of points hold no nearer one, and vector instructions see that at once."""
+    for start in range(0, len(distances), RUN):
+        end, farthest = start + RUN, heap[0]
+        has_nearer = end > len(distances)
+        if not has_nearer:
+            for j in range(RUN):
+                has_nearer |= distances[np.uint64(start + j)] < farthest
+        if has_nearer:
+            for point in range(start, min(end, len(distances))):
+                if distances[np.uint64(point)] < heap[0]:
+                    _replace_farthest(heap, found, distances[point], point)
+
+
+def _replace_farthest(heap: Array, found: Array, distance: float, point: int) -> None:
+    hole = 0
+    while 2 * hole + 1 < len(heap):
+        child = 2 * hole + 1
+        if child + 1 < len(heap) and heap[child + 1] > heap[child]:
+            child += 1
+        if heap[child] <= distance:
+            break
+        heap[hole], found[hole] = heap[child], found[child]
+        hole = child
+    heap[hole], found[hole] = distance, point
+
+
+SEARCH = Kernel(_search, (_to_box, _search_leaf, _search_products, _replace_farthest))

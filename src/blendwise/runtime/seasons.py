@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Array, Vector, require
+from .columns import WEEKDAY_OF_1970
 from .splitting import MOST_DAYS
 from .steps import Step
 
 # Feasts from Carnival to Corpus Christi lie within so many days of Easter.
 EASTER_REACH = 60
+WORKING_DAYS, WAYS_TO_COME_ROUND = 5, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +49,12 @@ class YearlyDays(Step):
         dates = days.astype("datetime64[D]")
         months = dates.astype("datetime64[M]")
         years, month = np.divmod(months.astype(np.int64), 12)
-        day, weekday = (dates - months).astype(np.int64), (days + 3) % 7
+        day, weekday = (dates - months).astype(np.int64), (days + WEEKDAY_OF_1970) % 7
         is_last = (dates + np.timedelta64(7, "D")).astype("datetime64[M]") != months
         since_easter = days - _easter(1970 + years)
         codes = [
             31 * month + day,
-            np.where(weekday < 5, 31 * month + day, -1),
+            np.where(weekday < WORKING_DAYS, 31 * month + day, -1),
             5 * (7 * month + weekday) + day // 7,
             np.where(is_last, 7 * month + weekday, -1),
             np.where(np.abs(since_easter) <= EASTER_REACH, since_easter + EASTER_REACH, -1),
@@ -61,7 +63,7 @@ class YearlyDays(Step):
 
     def width(self, inputs: int) -> int:
         require(0 <= self.column < inputs, "a feature reads a column that does not exist")
-        return 5
+        return WAYS_TO_COME_ROUND
 
 
 def _easter(years: Array) -> Array:

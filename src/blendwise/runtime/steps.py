@@ -16,6 +16,8 @@ FLOOR = 1e-6
 # Steps that double their input could otherwise unfold a small file into any amount of memory.
 MOST_OUTPUTS = 2**20
 KEPT_BITS = 34
+# A larger power of e would soon overflow in single precision.
+MOST_EXPONENT = 80
 
 
 class Step(ABC):
@@ -216,7 +218,7 @@ class Quantiles(Step):
 
 
 def sigmoid(X: Array) -> Array:
-    return 1 / (1 + np.exp(np.minimum(-X, 80)))
+    return 1 / (1 + np.exp(np.minimum(-X, MOST_EXPONENT)))
 
 
 def softmax(X: Array) -> Array:

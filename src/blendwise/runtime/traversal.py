@@ -9,6 +9,12 @@ from .kernels import Kernel
 
 LARGEST = np.finfo(np.float64).max
 NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("left", "u4")])
+# A block of rows has about so many values, so that it stays in the cache, within these bounds.
+BLOCK_VALUES, LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS = 16_384, 64, 1024
+# A small block takes several trees at once, to have so many pairs of a row and a tree.
+PAIRS_AT_ONCE = 512
+# A pass takes each pair down so many levels. Those not yet at a leaf get so many passes at a time.
+LEVELS_A_PASS, LATE_PASSES = 2, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +67,16 @@ def _traverse_by_row(X: Array, out: Array, *layout: Array) -> None:
     nodes, levels, roots, output, slot, starts, sets, values = layout
     u = np.uint64
     stride = 2 * X.shape[1]
-    block = max(1, min(len(X), max(64, 16384 // stride), 1024))
-    span = max(1, 512 // block)
+    block = max(1, min(len(X), max(LEAST_BLOCK_ROWS, BLOCK_VALUES // stride), MOST_BLOCK_ROWS))
+    span = max(1, PAIRS_AT_ONCE // block)
     x = np.empty(block * stride)
     bit = np.zeros(block * stride if len(starts) else 0, np.uint32)
     lanes = np.empty((6, block * span), np.uint32)
     leaves, row_starts, inner = lanes[0], lanes[1], lanes[2]
     late, late_starts, late_pairs = lanes[3], lanes[4], lanes[5]
     # Few walks end before the depth of a balanced tree of the usual size.
-    usual = max(1, int(np.ceil(np.log2(len(nodes) / max(len(roots), 1) / 2 + 1e-9) / 2)))
+    usual_leaves = len(nodes) / len(roots) / 2
+    first_passes = max(1, int(np.ceil(np.log2(usual_leaves) / LEVELS_A_PASS)))
     for first in range(0, len(X), block):
         rows = min(block, len(X) - first)
         for row in range(rows):
@@ -88,13 +95,14 @@ def _traverse_by_row(X: Array, out: Array, *layout: Array) -> None:
                 root = roots[u(tree + t)]
                 for row in range(rows):
                     leaves[u(t * rows + row)] = root
-            at, at_starts, count, passes, fresh = leaves, row_starts, u(trees * rows), usual, True
+            at, at_starts, count = leaves, row_starts, u(trees * rows)
+            passes, fresh = first_passes, True
             while count:
                 for _ in range(passes):
                     if len(starts):
                         for i in range(count):
                             node = u(at[i])
-                            for _ in range(2):
+                            for _ in range(LEVELS_A_PASS):
                                 cell = u(at_starts[i]) + u(nodes[node].feature)
                                 byte = sets[u(starts[node]) + (u(bit[cell]) >> u(3))]
                                 right = (u(byte) >> (u(bit[cell]) & u(7))) & u(1)
@@ -104,7 +112,7 @@ def _traverse_by_row(X: Array, out: Array, *layout: Array) -> None:
                     else:
                         for i in range(count):
                             node = u(at[i])
-                            for _ in range(2):
+                            for _ in range(LEVELS_A_PASS):
                                 cell = u(at_starts[i]) + u(nodes[node].feature)
                                 node = u(nodes[node].left) + u(x[cell] > nodes[node].threshold)
                             at[i] = node
@@ -119,7 +127,8 @@ def _traverse_by_row(X: Array, out: Array, *layout: Array) -> None:
                     moved = at[i], at_starts[i], np.uint32(i) if fresh else late_pairs[i], inner[i]
                     late[still], late_starts[still], late_pairs[still] = moved[:3]
                     still += u(moved[3])
-                at, at_starts, count, passes, fresh = late, late_starts, still, 2, False
+                at, at_starts, count = late, late_starts, still
+                passes, fresh = LATE_PASSES, False
             for t in range(trees):
                 column = output[u(tree + t)]
                 if values.shape[1] == 1:

@@ -95,7 +95,8 @@ class Trees(Nodes, Step):
         leaves = self.left == position
         # Children lie after their parent and in its tree, so every path ends there.
         last = np.repeat(self.roots + tree_sizes - 1, tree_sizes)
-        require((leaves | (self.left > position) & (self.left < last)).all(), "bad children")
+        has_later_children = (self.left > position) & (self.left < last)
+        require((leaves | has_later_children).all(), "bad children")
         require(((self.threshold == np.inf) | ~leaves).all(), "a leaf has a threshold")
         require(within(self.slot[leaves], len(self.values)), "a leaf has no value")
         by_set = ~leaves & (self.slot >= 0)

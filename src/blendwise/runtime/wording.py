@@ -5,11 +5,15 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from unicodedata import east_asian_width
 
+MOST_QUOTED_CHARACTERS = 60
+
 
 def quoted(value: object) -> str:
     """A value in quotes, on one line and short enough for a message."""
-    text = "".join(c if c.isprintable() else " " for c in str(value)[:61])
-    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+    text = str(value)
+    if len(text) > MOST_QUOTED_CHARACTERS:
+        text = text[: MOST_QUOTED_CHARACTERS - len("...")] + "..."
+    return '"' + "".join(c if c.isprintable() else " " for c in text) + '"'
 
 
 def listed(items: Iterable[object], most: int = 30) -> str:
