@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .runtime.file import load
     from .table.values.reading import read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BlendClassifier",
     "BlendRegressor",

@@ -38,6 +38,8 @@ DEEP = Perceptron(
     focus=0.3,
 )
 COARSE = replace(DEEP, ramps=4, width=144, rate=0.01, sparsity=0.6, log_link=False)
+# In an image or a fingerprint, each of many columns matters a little, which a lasso would lose.
+DENSE = replace(MLP, whiten=0, sparsity=0.3, rate=0.008)
 FOREST, SMALL_FOREST = RefinedForest(), RefinedForest(trees=20, column_share=0.3)
 KERNEL = KernelRidge()
 TREND, TREND_LIGHTGBM = Trend(), Trend(replace(LIGHTGBM, pace=1.6))
@@ -54,6 +56,7 @@ MEMBERS: dict[str, Learner] = {
     "lightgbm_deep": DEEP_TREES,
     "mlp": MLP,
     "mlp_pieces": PIECES,
+    "mlp_dense": DENSE,
     "mlp_deep": DEEP,
     "mlp_coarse": COARSE,
     "forest": FOREST,
@@ -101,7 +104,7 @@ class Shape:
     def affords_forest(self, budget: int) -> bool:
         """A forest's work grows with the rows, and with the classes if there are many."""
         outputs = self.classes / 4 if self.many_classes else 1
-        return self.rows * outputs <= budget and not self.wide
+        return self.rows * outputs <= budget
 
     def affords_boosting(self, budget: int) -> bool:
         """A booster grows a tree for each class, so its work grows with their square."""
@@ -163,6 +166,7 @@ CORE: list[Row] = [
     ("lightgbm", LIGHTGBM, lambda s: not s.many_classes),
     ("mlp", MLP, lambda s: not s.many_classes),
     ("mlp", replace(MLP, width=192, effort=1.3), lambda s: s.many_classes),
+    ("mlp_dense", DENSE, lambda s: s.wide and not s.many_classes),
     ("forest", FOREST, lambda s: not s.many_classes and s.affords_forest(budget=15_000)),
     ("forest", SMALL_FOREST, lambda s: s.many_classes and s.affords_forest(budget=250_000)),
     (
@@ -181,6 +185,11 @@ def _affords_more_boosting(shape: Shape) -> bool:
 
 def _affords_kernel(shape: Shape) -> bool:
     return shape.rows <= 6000 and not shape.wide
+
+
+def _affords_wide_kernel(shape: Shape) -> bool:
+    """Learning a distance grows with the cube of the columns."""
+    return shape.rows <= 6000 and shape.wide and shape.columns <= 2000
 
 
 # What is added to the core, in the order that benchmarks/portfolio.py found to pay soonest.
@@ -227,6 +236,7 @@ PORTFOLIO: list[Row] = [
         lambda s: not s.many_classes and s.affords_forest(budget=50_000),
     ),
     ("kernel", KERNEL, _affords_kernel),
+    ("kernel_wide", MEMBERS["kernel_smooth"], _affords_wide_kernel),
 ]
 # The default takes so many of those, if its first split shows interactions.
 DEFAULT_ADDITIONS = 3
