@@ -5,7 +5,10 @@ import sys
 import tempfile
 from functools import partial
 
+import pandas as pd
 import protocol
+
+BATCH_ROWS = 20_000
 
 
 def autogluon(X, y, task, **options):
@@ -60,6 +63,7 @@ TOOLS = {
     "lightgbm": lightgbm,
     "fast": partial(blendwise, estimators="fast"),
     "default": blendwise,
+    "earlier": blendwise,
     "best": partial(blendwise, estimators="best", time_limit=150),
 }
 
@@ -69,17 +73,25 @@ def main(folder, name, tool, seed, out):
     X, X_test, y, y_test = protocol.split(folder, entry, int(seed))
     predict, classes, seconds, notes = TOOLS[tool](X, y, entry["task"])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    row = X_test.iloc[:1]
-    if tool in ("fast", "default", "best"):
-        [row] = row.to_dict("records")
+    batch = X_test.sample(BATCH_ROWS, replace=True, random_state=0, ignore_index=True)
+    frame = X_test.iloc[:1]
+    # A tool that takes no dict is timed with the frame that its user must make of one.
+    [row] = frame.to_dict("records")
+    takes_dict = tool in ("fast", "default", "best", "earlier")
+    batch_repeats, row_repeats = (1, 3) if tool == "autogluon_best" else (5, 51)
+
+    def from_dict():
+        return predict(row if takes_dict else pd.DataFrame([row]))
+
     record = {
         "table": name,
         "tool": tool,
         "seed": int(seed),
         "loss": protocol.loss(y_test, predict(X_test), classes),
         "fit_s": seconds,
-        "batch_s": protocol.median_seconds(lambda: predict(X_test), 1 if "best" in tool else 3),
-        "row_ms": 1000 * protocol.median_seconds(lambda: predict(row), 3 if "best" in tool else 21),
+        "batch_s": protocol.median_seconds(lambda: predict(batch), batch_repeats),
+        "dict_ms": 1000 * protocol.median_seconds(from_dict, row_repeats),
+        "frame_ms": 1000 * protocol.median_seconds(lambda: predict(frame), row_repeats),
         "peak_mb": peak,
         "models": notes["models"],
     }

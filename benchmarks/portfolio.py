@@ -24,7 +24,7 @@ from blendwise import BlendClassifier, BlendRegressor, blend_predictions
 from blendwise.members.presets import CORE, DEFAULT_ADDITIONS, PORTFOLIO, PRESETS
 
 # No table counts for more than this change in its error, so that none decides the order alone.
-MOST_CHANGE = 0.03
+MOST_CHANGE = 0.1
 
 
 def fit_members(folder, entry, options):
@@ -55,13 +55,18 @@ def stored_members(folder, entry, options):
 
 
 def error_and_seconds(stored, names):
-    """Of the blend of those of the named members that suit this table."""
+    """Of the blend of those of the named members that suit this table.
+
+    The test rows alone are too few to rank members, so the cross-fitted rows count too.
+    """
     names, classes = [name for name in names if name in stored["test"]], stored["classes"]
     held_out, test = ({name: stored[side][name] for name in names} for side in ("held_out", "test"))
     blend = blend_predictions(held_out, stored["y"], classes=classes)
     predictions = blend.predict(test) if classes is None else blend.predict_proba(test)
     seconds = sum(stored["seconds"][name] for name in names)
-    return protocol.loss(stored["y_test"], predictions, classes), seconds
+    errors = blend.verdict_.score, protocol.loss(stored["y_test"], predictions, classes)
+    rows = len(stored["y"]), min(len(stored["y_test"]), len(stored["y"]))
+    return np.exp(np.average(np.log(errors), weights=rows)), seconds
 
 
 def greedy_order(score, tables, candidates):
