@@ -21,7 +21,7 @@ import numpy as np
 import protocol
 
 from blendwise import BlendClassifier, BlendRegressor, blend_predictions
-from blendwise.members.presets import CORE, DEFAULT_ADDITIONS, PORTFOLIO, PRESETS
+from blendwise.members.presets import CORE, DEFAULT_ADDITIONS, FOR_MANY_ROWS, PORTFOLIO, PRESETS
 
 # No table counts for more than this change in its error, so that none decides the order alone.
 MOST_CHANGE = 0.1
@@ -104,7 +104,7 @@ def score_left_out(script, folder, orders):
     arena, ratios = runpy.run_path(script)["arena"], []
     rows = {row[0]: row for row in PORTFOLIO}
     for table, order in orders.items():
-        additions = [rows[name] for name in order[:DEFAULT_ADDITIONS]]
+        additions = FOR_MANY_ROWS + [rows[name] for name in order[:DEFAULT_ADDITIONS]]
         print("With", ", ".join(order[:DEFAULT_ADDITIONS]))
         PRESETS["default"] = replace(PRESETS["default"], for_interactions=additions)
         ratios.append(arena(folder, [table])["autogluon_4h"]["mean"])

@@ -10,9 +10,19 @@ from blendwise.training.scheduler import OUT_OF_TIME
 from blendwise.training.settings import Settings
 
 
+def plan(X, y, preset, time_limit=None):
+    settings = Settings(for_classes=False, estimators=preset, time_limit=time_limit, n_jobs=1)
+    return make_plan(settings, prepare(FitArguments(X, y), settings, {}), {})
+
+
 def planned_members(X, y, preset, time_limit=None):
-    settings = Settings(for_classes=False, estimators=preset, time_limit=time_limit)
-    return list(make_plan(settings, prepare(FitArguments(X, y), settings, {}), {}).members)
+    return list(plan(X, y, preset, time_limit).members)
+
+
+def test_a_tight_limit_costs_folds_before_it_costs_the_defaults_members():
+    X = np.random.default_rng(0).normal(size=(20_000, 5))
+    assert len(plan(X, X[:, 0], "best", time_limit=600).splits) == 8
+    assert len(plan(X, X[:, 0], "best", time_limit=10).splits) == 5
 
 
 def test_it_has_more_members_than_the_default_and_a_time_limit_takes_none_away(regression):

@@ -6,14 +6,14 @@ from sklearn.dummy import DummyRegressor
 
 from blendwise import BlendRegressor
 from blendwise.combine.sample import Sample
-from blendwise.combine.screening import LEAST_ROWS, hopeless
+from blendwise.combine.screening import hopeless
 from blendwise.task.metrics import default_metric
 from blendwise.task.target import Regression
 
 
-def sample(rows=2000, **errors):
+def sample(**errors):
     """Members that miss the target by independent errors of these sizes."""
-    rng = np.random.default_rng(0)
+    rng, rows = np.random.default_rng(0), 2000
     y = 5 * rng.normal(size=rows)
     predictions = [(y + size * rng.normal(size=rows))[:, None] for size in errors.values()]
     metric = default_metric(Regression())
@@ -32,10 +32,6 @@ def test_the_first_member_stays_however_poor():
     assert hopeless(sample(first=5, good=1)) == []
 
 
-def test_few_rows_condemn_no_member():
-    assert hopeless(sample(LEAST_ROWS - 1, first=1, poor=5)) == []
-
-
 @pytest.fixture(scope="module")
 def fitted():
     """Fits a preset, and a member of no use, to a target that no straight line explains."""
@@ -44,18 +40,25 @@ def fitted():
     y = np.abs(X[:, 0]) + rng.normal(size=1600) / 4
     members = ["fast", ("mine", DummyRegressor())]
 
-    def fit(combiner="auto", **arguments):
-        return BlendRegressor(members, combiner, cv=3, n_jobs=1).fit(X, y, **arguments)
+    def fit(combiner="auto", rows=1600, **settings):
+        model = BlendRegressor(members, combiner, cv=3, n_jobs=1, **settings)
+        return model.fit(X[:rows], y[:rows])
 
     return fit
 
 
-def test_only_a_presets_members_are_dropped_and_at_no_cost_in_error(fitted):
-    screened, unscreened = fitted(), fitted("linear")
+@pytest.mark.parametrize("time_limit", [None, 600])
+def test_only_a_presets_members_are_dropped_and_at_no_cost_in_error(fitted, time_limit):
+    screened, unscreened = fitted(time_limit=time_limit), fitted("linear")
     assert "mine" in screened.leaderboard_
     assert set(screened.held_out_.predictions) < set(unscreened.held_out_.predictions)
     assert not screened.failures_
     assert screened.verdict_.score < 1.02 * unscreened.verdict_.score
+
+
+def test_few_rows_condemn_no_member(fitted):
+    screened, unscreened = fitted(rows=1400), fitted("linear", rows=1400)
+    assert set(screened.held_out_.predictions) == set(unscreened.held_out_.predictions)
 
 
 def test_fixed_weights_keep_every_member(fitted):

@@ -3,8 +3,6 @@
 from .combiners import auto
 from .sample import Sample
 
-# Fewer rows than this say too little, and tables that small are quick to fit anyway.
-LEAST_ROWS = 500
 # A hopeless member has less than this share of an equal weight, and trails the best member by
 # more than a standard error.
 LEAST_SHARE = 0.75
@@ -12,8 +10,6 @@ LEAST_SHARE = 0.75
 
 def hopeless(sample: Sample) -> list[str]:
     """The members that earn little weight and are worse than the best. The first is spared."""
-    if len(sample.y) < LEAST_ROWS:
-        return []
     # Members of several losses trail by one loss and lead by another.
     if len(sample.metric.objectives) > 1:
         return []

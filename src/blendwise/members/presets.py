@@ -183,6 +183,11 @@ def _affords_more_boosting(shape: Shape) -> bool:
     return shape.affords_boosting(budget=10_000_000)
 
 
+def _affords_deep_trees(shape: Shape) -> bool:
+    """On a longer table, the core's trees have as many leaves."""
+    return _affords_more_boosting(shape) and shape.rows <= 200_000
+
+
 def _affords_kernel(shape: Shape) -> bool:
     return shape.rows <= 6000 and not shape.wide
 
@@ -195,25 +200,25 @@ def _affords_wide_kernel(shape: Shape) -> bool:
 # What is added to the core, in the order that benchmarks/portfolio.py found to pay soonest.
 PORTFOLIO: list[Row] = [
     ("mlp_deep", DEEP, _always),
-    # On a longer table, the core's trees have as many leaves.
-    ("lightgbm_deep", DEEP_TREES, lambda s: _affords_more_boosting(s) and s.rows <= 200_000),
     ("mlp_coarse", COARSE, _always),
     (
         "mlp_fine",
         replace(DEEP, ramps=32, depth=2, rate=0.01, sparsity=0.8, focus=0.4, mixup=0.15),
         _always,
     ),
-    ("mlp_sparse", replace(PIECES, gated=True, dropout=0.15, sparsity=1.3, mixup=0.4), _always),
     ("mlp_gated", replace(MLP, gated=True, rate=0.012, sparsity=0.8), _always),
+    ("mlp_sparse", replace(PIECES, gated=True, dropout=0.15, sparsity=1.3, mixup=0.4), _always),
     (
-        "mlp_wide",
-        replace(DEEP, ramps=8, width=192, least_width=80, rate=0.006, sparsity=0.25),
-        _always,
+        "forest_random",
+        RefinedForest(trees=60, column_share=0.25),
+        lambda s: not s.many_classes and s.affords_forest(budget=50_000),
     ),
+    ("kernel_wide", MEMBERS["kernel_smooth"], _affords_wide_kernel),
+    ("lightgbm_deep", DEEP_TREES, _affords_deep_trees),
     (
-        "mlp_dropout",
-        Perceptron(ramps=6, width=128, dropout=0.4, rate=0.007, decay=0.005, sparsity=0.8),
-        _always,
+        "lightgbm_slow",
+        Boosting(pace=0.7, size=2, column_share=0.2, one_level=True, smoothing=20, crossing=True),
+        _affords_more_boosting,
     ),
     (
         "lightgbm_deep_extra",
@@ -226,20 +231,23 @@ PORTFOLIO: list[Row] = [
         _affords_more_boosting,
     ),
     (
-        "lightgbm_slow",
-        Boosting(pace=0.7, size=2, column_share=0.2, one_level=True, smoothing=20, crossing=True),
-        _affords_more_boosting,
+        "mlp_wide",
+        replace(DEEP, ramps=8, width=192, least_width=80, rate=0.006, sparsity=0.25),
+        _always,
     ),
     (
-        "forest_random",
-        RefinedForest(trees=60, column_share=0.25),
-        lambda s: not s.many_classes and s.affords_forest(budget=50_000),
+        "mlp_dropout",
+        Perceptron(ramps=6, width=128, dropout=0.4, rate=0.007, decay=0.005, sparsity=0.8),
+        _always,
     ),
     ("kernel", KERNEL, _affords_kernel),
-    ("kernel_wide", MEMBERS["kernel_smooth"], _affords_wide_kernel),
 ]
-# The default takes so many of those, if its first split shows interactions.
-DEFAULT_ADDITIONS = 3
+# That order is from samples of a few thousand rows. With more, deep trees pay at once.
+FOR_MANY_ROWS: list[Row] = [
+    ("lightgbm_deep", DEEP_TREES, lambda s: s.rows > 8000 and _affords_deep_trees(s))
+]
+# The default takes that, and so many of the portfolio, if its first split shows interactions.
+DEFAULT_ADDITIONS = 2
 # It does if some member's loss is below this share of the linear member's, which has none.
 INTERACTION_SHARE = 0.92
 
@@ -344,10 +352,10 @@ PRESETS = {
     "default": Preset(
         CORE,
         {300: Folds(5, 2), 1500: Folds(8), 60_000: Folds(5), ANY: 0.1},
-        for_interactions=PORTFOLIO[:DEFAULT_ADDITIONS],
+        for_interactions=FOR_MANY_ROWS + PORTFOLIO[:DEFAULT_ADDITIONS],
     ),
     "best": Preset(
-        CORE + PORTFOLIO,
+        CORE + FOR_MANY_ROWS + PORTFOLIO,
         {1500: Folds(10, 2), 10_000: Folds(10), 100_000: Folds(8), ANY: Folds(4)},
         spare=_variants(range(1, 37)),
     ),

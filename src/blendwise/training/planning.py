@@ -8,7 +8,7 @@ import numpy as np
 
 from ..members.adapter import Adapter, seeds_globally
 from ..members.base import Data, Learner
-from ..members.presets import LISTED_PLANS, Plans, plan_for
+from ..members.presets import LISTED_PLANS, PRESETS, Plans, Preset, Shape, plan_for
 from ..runtime.arrays import Array
 from ..runtime.messages import message, option, warn
 from ..runtime.splitting import Splits
@@ -25,6 +25,7 @@ from ..splits.plan import (
     without_rows,
 )
 from ..task.metrics import Metric
+from .executors import core_budget
 from .inputs import Inputs
 from .job import Job
 from .member_list import preset_of, with_preset
@@ -91,7 +92,7 @@ def make_plan(settings: Settings, inputs: Inputs, members: Mapping[str, Learner]
     preset = preset_of(settings.estimators)
     choice = choose_splits(settings, inputs)
     data = replace(inputs.data, layout=choice.layout)
-    splits = _splits(settings, inputs, data, preset.plans if preset else LISTED_PLANS)
+    splits = _splits(settings, inputs, data, _plans(settings, preset, data))
     learners = {
         name: learner.suited(data) for name, learner in with_preset(settings, members, data).items()
     }
@@ -132,6 +133,21 @@ def choose_splits(settings: Settings, inputs: Inputs) -> Choice:
     if is_named(cv, "auto") and layout.groups is None and layout.time is None:
         return choose(inputs.table, layout)
     return as_told(layout)
+
+
+def _plans(settings: Settings, preset: Preset | None, data: Data) -> Plans:
+    """More folds are worth less than the default's members, so a time limit must allow for both."""
+    if preset is None:
+        return LISTED_PLANS
+    if preset is not PRESETS["best"] or settings.time_limit is None or settings.client is not None:
+        return preset.plans
+    default, rows = PRESETS["default"], len(data.y)
+    members = default.members(Shape.of(data), timed=False).values()
+    split_seconds = sum(member.cost(data, rows) for member in members)
+    plan = plan_for(preset.plans, rows)
+    splits = plan.count * plan.repeats if isinstance(plan, Folds) else 1
+    has_time = splits * split_seconds <= settings.time_limit * core_budget(settings.n_jobs)
+    return preset.plans if has_time else default.plans
 
 
 def _splits(settings: Settings, inputs: Inputs, data: Data, plans: Plans) -> list[Split]:
