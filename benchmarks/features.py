@@ -196,7 +196,8 @@ def command_paths(model, X, y):
 def peer_paths(model, X, y):
     """Both sides stack the same two pipelines on 3 folds, and may use all cores."""
     texts = [(TfidfVectorizer(max_features=2000), name) for name in X.filter(like="text")]
-    columns = make_column_transformer((OneHotEncoder(), ["city"]), *texts, remainder="passthrough")
+    cities = (OneHotEncoder(handle_unknown="ignore"), ["city"])
+    columns = make_column_transformer(cities, *texts, remainder="passthrough")
     trees = {"n_estimators": 20, "min_samples_leaf": 5, "max_features": "sqrt", "random_state": 0}
     if isinstance(model, BlendClassifier):
         stack, line = ensemble.StackingClassifier, linear_model.LogisticRegression()
