@@ -7,6 +7,7 @@ from sklearn.metrics import root_mean_squared_error
 from blendwise import BlendRegressor
 from blendwise.members.builtin import forest
 from blendwise.members.builtin.classic import Classic
+from blendwise.members.presets import PRESETS
 
 OTHERS = ("lightgbm", "lightgbm_crosses", "lightgbm_extra", "forest", "kernel_smooth", "mlp")
 ADDITIONS = {"mlp_deep", "mlp_coarse"}

@@ -142,17 +142,16 @@ FAST: list[Row] = [
     ),
     (
         "lightgbm_crosses",
-        replace(CROSSES, pace=1.6),
+        replace(CROSSES, pace=2.2),
         lambda s: not s.many_classes and s.rows > 6000 and not s.wide,
     ),
     ("mlp", replace(MLP, depth=2), lambda s: s.rows <= 2000 and not s.many_classes),
     ("mlp", replace(MLP, width=160), lambda s: s.many_classes),
     (
         "mlp_pieces",
-        replace(PIECES, width=64, effort=0.7),
+        replace(PIECES, width=64, gated=True, rate=0.012, sparsity=0.7, effort=0.6),
         lambda s: not s.many_classes and not s.wide,
     ),
-    ("kernel", KERNEL, lambda s: s.rows <= 2500 and not s.wide),
     (
         "forest",
         SMALL_FOREST,
@@ -348,7 +347,7 @@ def plan_for(plans: Plans, rows: int) -> Folds | float:
 
 ANY = float("inf")
 PRESETS = {
-    "fast": Preset(FAST, {10_000: Folds(4), 50_000: Folds(3), ANY: 0.1}),
+    "fast": Preset(FAST, {5000: Folds(4), 50_000: Folds(3), ANY: 0.1}),
     "default": Preset(
         CORE,
         {300: Folds(5, 2), 1500: Folds(8), 60_000: Folds(5), ANY: 0.1},
