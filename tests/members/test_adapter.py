@@ -2,6 +2,7 @@
 
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import AdaBoostClassifier, VotingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import (
@@ -31,6 +33,8 @@ from xgboost import XGBClassifier, XGBRegressor
 from xgboost.callback import EarlyStopping
 
 from blendwise import BlendClassifier, BlendRegressor, load
+from blendwise.members.adapter import Adapter
+from blendwise.runtime.foreign import FEW_ROWS, Foreign
 
 WEIGHTS = np.arange(240) % 3 + 1.0
 GROUPS = np.array([f"g{row // 8}" for row in range(240)])
@@ -343,3 +347,20 @@ def test_saving_warns_of_members_that_hold_training_rows(member, stores_rows, bi
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.save(tmp_path / "m.blend")
     assert ["holds training rows" in str(each.message) for each in caught] == [True] * stores_rows
+
+
+class ThreadCounter(BaseEstimator):
+    """Predicts how many threads joblib would give it."""
+
+    def predict(self, X):
+        return np.full(len(X), joblib.effective_n_jobs(2))
+
+
+@pytest.mark.parametrize(("rows", "threads"), [(1, 1), (FEW_ROWS, 1), (FEW_ROWS + 1, 2)])
+def test_a_member_starts_no_threads_for_a_few_rows(rows, threads):
+    assert (Foreign(ThreadCounter(), "predict", 1)(np.zeros((rows, 1))) == threads).all()
+
+
+def test_a_text_vectorizer_may_be_given_a_process():
+    assert Adapter(make_pipeline(TfidfVectorizer(), Ridge())).isolation == "unknown"
+    assert Adapter(make_pipeline(Ridge())).isolation == "none"

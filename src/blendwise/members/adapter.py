@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from ..combine.estimator import as_step
@@ -131,7 +132,7 @@ class Adapter(Learner):
         parts = list(nested(self.estimator))
         if any(map(_draws_globally, parts)):
             return "random"
-        return "none" if all(library(each) in KNOWN_LIBRARIES for each in parts) else "unknown"
+        return "unknown" if any(map(_may_hold_the_gil, parts)) else "none"
 
     @property
     def stores_rows(self) -> bool:
@@ -281,6 +282,12 @@ def _metadata(data: Data, rows: Array) -> dict[str, Any]:
     """The weights, the groups, and the further arguments of `fit`, for these rows."""
     usual = {WEIGHTS: data.weights_of(rows), GROUPS: data.layout.take(rows).groups}
     return usual | (data.metadata.of(rows) if data.metadata else {})
+
+
+def _may_hold_the_gil(estimator: Any) -> bool:
+    """scikit-learn's vectorizers split texts in Python."""
+    splits_texts = isinstance(estimator, CountVectorizer | HashingVectorizer)
+    return splits_texts or library(estimator) not in KNOWN_LIBRARIES
 
 
 def _draws_globally(estimator: Any) -> bool:

@@ -143,7 +143,7 @@ class Learner(ABC):
 
     @property
     def isolation(self) -> Literal["none", "unknown", "random"]:
-        """Why a process of its own may be needed: unknown code, or a global random generator."""
+        """Why it may need a process: code that may hold the GIL, or a global random generator."""
         return "none"
 
     @property

@@ -1,5 +1,7 @@
 """Steps that call an estimator's own method, for models with no array form."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -7,10 +9,13 @@ import numpy as np
 
 from .arrays import Array, Indices, require, within
 from .columns import spelling
+from .rows import count_rows
 from .steps import Step
 
 Estimator = Annotated[Any, "estimator"]
 GAP_CODE = -1
+# joblib takes 10 ms to start and stop its threads, which is more than they save on so few rows.
+FEW_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +30,8 @@ class Foreign(Step):
     outputs: int
 
     def __call__(self, X: Any) -> Array:
-        return call(self.estimator, self.method, copy_of(X))
+        with _without_joblib_threads() if count_rows(X) <= FEW_ROWS else nullcontext():
+            return call(self.estimator, self.method, copy_of(X))
 
     def width(self, inputs: int) -> int:
         require(self.method in ("predict", "predict_proba", "decision_function"), "unknown method")
@@ -52,6 +58,12 @@ class OnMatrix(Foreign):
     @property
     def foreign(self) -> bool:
         return False
+
+
+def _without_joblib_threads() -> AbstractContextManager[Any]:
+    """A serving install may lack joblib. An estimator that uses it has imported it."""
+    joblib = sys.modules.get("joblib")
+    return joblib.parallel_config(backend="sequential") if joblib else nullcontext()
 
 
 def with_integer_codes(matrix: Array, categories: Array) -> Array:

@@ -79,28 +79,26 @@ def _number(numbers: Array, weights: Array) -> Quantiles:
     known = np.sort(numbers[is_known])
     order = np.argsort(np.where(is_known, numbers, np.inf), kind="stable")
     places = _at_quantiles(order, weights)
-    is_whole = bool((known == np.rint(known)).all())
-    values = [_shared_value(known, place, is_whole) for place in places]
+    shared = _shared_values(known, places[places < len(known)])
+    values = [*shared.tolist(), *[None] * (ROWS - len(shared))]
     # Equal values share the middle of their ranks.
     ranks = (known.searchsorted(numbers) + known.searchsorted(numbers, side="right")) / 2
     features = np.column_stack([np.where(is_known, ranks, len(known) / 2), is_known])
     return Quantiles(values, order[places], _standardised(features))
 
 
-def _shared_value(known: Array, place: int, is_whole: bool) -> float | None:
-    """A sorted value that enough rows have, or else the mean of the values around it."""
-    if place >= len(known) or len(known) < MIN_ROWS:
-        return None
-    value = known[place]
-    if known.searchsorted(value, side="right") - known.searchsorted(value) >= MIN_ROWS:
-        return float(value)
+def _shared_values(known: Array, places: Array) -> Array:
+    """Sorted values where enough rows have them, and elsewhere the mean of the values around."""
+    if len(known) < MIN_ROWS:
+        return np.empty(0)
     # The groups do not overlap, or the difference of two means would give a value away.
-    groups = len(known) // MIN_ROWS
-    group = min(place // MIN_ROWS, groups - 1)
-    end = len(known) if group == groups - 1 else (group + 1) * MIN_ROWS
-    values = known[group * MIN_ROWS : end]
-    mean = np.sum(values / len(values))
-    return float(np.rint(mean) if is_whole else mean)
+    groups = np.minimum(np.arange(len(known)) // MIN_ROWS, len(known) // MIN_ROWS - 1)
+    means = np.bincount(groups, known / np.bincount(groups)[groups])
+    if (known == np.rint(known)).all():
+        means = np.rint(means)
+    values = known[places]
+    counts = known.searchsorted(values, side="right") - known.searchsorted(values)
+    return np.where(counts >= MIN_ROWS, values, means[groups[places]])
 
 
 def _category(data: Data, position: int, sample: Array, given: Any) -> Quantiles:
