@@ -199,7 +199,8 @@ def _affords_wide_kernel(shape: Shape) -> bool:
 # What is added to the core, in the order that benchmarks/portfolio.py found to pay soonest.
 PORTFOLIO: list[Row] = [
     ("mlp_deep", DEEP, _always),
-    ("mlp_coarse", COARSE, _always),
+    # On a longer table it adds little to the last, and takes a third of the time to predict.
+    ("mlp_coarse", COARSE, lambda s: s.rows <= 200_000),
     (
         "mlp_fine",
         replace(DEEP, ramps=32, depth=2, rate=0.01, sparsity=0.8, focus=0.4, mixup=0.15),

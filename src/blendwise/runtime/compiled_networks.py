@@ -248,15 +248,16 @@ def _list_non_zeros(
     """Each row's units that are not zero, and their values, in whole tiles. Unit `n_in` is a 1."""
     u = np.uint64
     for row in range(rows):
-        units[row, 0], factors[row, 0], count = n_in, 1, u(1)
-        for i in range(n_in):
-            x = source[u(i * lanes + row)]
+        units[row, 0], factors[row, 0], counts[row] = n_in, 1, 1
+    for i in range(n_in):
+        for row in range(rows):
+            x, count = source[u(i * lanes + row)], u(counts[row])
             units[row, count], factors[row, count] = i, x
-            count += u(x != 0)
-        while count % u(TILE):
-            units[row, count], factors[row, count] = n_in, 0
-            count += u(1)
-        counts[row] = count
+            counts[row] += x != 0
+    for row in range(rows):
+        while counts[row] % TILE:
+            units[row, counts[row]], factors[row, counts[row]] = n_in, 0
+            counts[row] += 1
 
 
 def _layer_by_row(
