@@ -202,3 +202,14 @@ def test_a_class_that_the_held_out_rows_lack():
     predictions, y = members(200, 2, 4)
     blend = blend_predictions(predictions, np.where(y == 2, 1, y), classes=range(4))
     assert blend.predict_proba(predictions).shape == (200, 4)
+
+
+@pytest.mark.parametrize(("time", "kept_share"), [(None, 1.0), (np.arange(4000), 0.5)])
+def test_half_of_a_scale_and_shift_is_kept_with_time(time, kept_share):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=4000)
+    predictions = {name: signal + rng.normal(size=4000) / 50 for name in "ab"}
+    blend = blend_predictions(predictions, 2 * signal + 4 + rng.normal(size=4000) / 5, time=time)
+    at_zero, at_one = blend.predict({name: np.array([0.0, 1.0]) for name in "ab"})
+    assert at_zero == pytest.approx(4 * kept_share, abs=0.2)
+    assert at_one - at_zero == pytest.approx(1 + kept_share, abs=0.1)

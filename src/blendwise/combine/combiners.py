@@ -30,6 +30,9 @@ POOLED_CELLS, LEAST_POOLED = 2_000_000, 48
 MOST_RANKS = 2001
 # Intercepts are a real shift if their mean square is this many times their prior's variance.
 REAL_SHIFT = 2.0
+# With time, a quantity gets this share of its fitted scale and shift. The rest is taken to make up
+# for a season or a rise that the held-out members had not yet seen, and the refitted ones have.
+RECURRING_BIAS = 0.5
 # A searched scale and shift are kept if they gain this share of the loss over the number of rows,
 # which is about three times what fitting them to noise gains.
 LINE_PENALTY = 3.0
@@ -224,8 +227,11 @@ def _fit_scores(sample: Sample, scores: Array, prior: Array) -> tuple[Array, Arr
     spread = task.shift_of_odds(intercepts)
     if spread * INTERCEPT_PRECISION > REAL_SHIFT:
         # The usual prior would half undo the shift.
-        return fit(intercept_precision=1 / spread)
-    return weights, intercepts
+        weights, intercepts = fit(intercept_precision=1 / spread)
+    if not sample.is_forward or task.n_classes:
+        return weights, intercepts
+    unscaled = _shares(weights)
+    return unscaled + RECURRING_BIAS * (weights - unscaled), RECURRING_BIAS * intercepts
 
 
 def _shares(weights: Array) -> Array:

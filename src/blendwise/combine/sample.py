@@ -24,7 +24,8 @@ class Sample:
 
     `features` has, for each member, the columns that an estimator as combiner is given, and
     `passthrough` has the user's own columns if it is given those too. `information` is how
-    much a row tells, as a share of what an independent one would.
+    much a row tells, as a share of what an independent one would. With `is_forward`, the rows
+    were predicted from earlier ones.
     """
 
     metric: Metric
@@ -37,6 +38,7 @@ class Sample:
     passthrough: Any = None
     rows: Array | None = None
     information: float = 1.0
+    is_forward: bool = False
 
     @property
     def task(self) -> Task:
