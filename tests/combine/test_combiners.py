@@ -204,12 +204,14 @@ def test_a_class_that_the_held_out_rows_lack():
     assert blend.predict_proba(predictions).shape == (200, 4)
 
 
-@pytest.mark.parametrize(("time", "kept_share"), [(None, 1.0), (np.arange(4000), 0.5)])
-def test_half_of_a_scale_and_shift_is_kept_with_time(time, kept_share):
+def test_half_of_a_scale_and_shift_is_kept_with_time():
     rng = np.random.default_rng(0)
     signal = rng.normal(size=4000)
     predictions = {name: signal + rng.normal(size=4000) / 50 for name in "ab"}
-    blend = blend_predictions(predictions, 2 * signal + 4 + rng.normal(size=4000) / 5, time=time)
-    at_zero, at_one = blend.predict({name: np.array([0.0, 1.0]) for name in "ab"})
-    assert at_zero == pytest.approx(4 * kept_share, abs=0.2)
-    assert at_one - at_zero == pytest.approx(1 + kept_share, abs=0.1)
+    y, new = 2 * signal + 4 + rng.normal(size=4000) / 5, np.array([-1.0, 0.0, 1.0])
+    shuffled, forward = (
+        blend_predictions(predictions, y, time=time).predict({"a": new, "b": new})
+        for time in (None, np.arange(4000))
+    )
+    np.testing.assert_allclose(shuffled, 2 * new + 4, atol=0.3)
+    np.testing.assert_allclose(forward, (shuffled + new) / 2, atol=0.1)
