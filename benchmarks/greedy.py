@@ -1,6 +1,9 @@
 """Greedy selection over 200 members and 100,000 rows, beside AutoGluon's EnsembleSelection.
 
-PYTHONPATH=src /path/to/autogluon/python benchmarks/greedy.py [METRIC ...]
+    python benchmarks/greedy.py [METRIC ...]
+
+AutoGluon asks for an older Python and scikit-learn, but this part of it runs on ours. In a new
+environment, run `pip install --ignore-requires-python autogluon.core`, and then `pip install .`.
 """
 
 import sys
