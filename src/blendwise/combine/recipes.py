@@ -101,8 +101,9 @@ def leaning_on_latest(recipe: Recipe, layout: Layout) -> Recipe:
         weights = np.ones(layout.rows) if sample.all_weights is None else sample.all_weights.copy()
         weights[rows] *= own.recency(HALF_LIFE)
         information = max(1 / _design_effect(sample, own), LEAST_EFFECTIVE_ROWS / len(rows))
-        leaning = replace(sample, all_weights=weights, information=min(information, 1.0))
-        return recipe.fit(replace(leaning, is_forward=True))
+        return recipe.fit(
+            replace(sample, all_weights=weights, information=min(information, 1.0), is_forward=True)
+        )
 
     return replace(recipe, fit=fit)
 
