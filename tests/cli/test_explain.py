@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from blendwise import load
+from blendwise.runtime.kernels import compiling
 
 FORMAT_1 = Path(__file__).parent.parent / "runtime" / "format_1_command_line"
 
@@ -46,6 +47,14 @@ def test_a_model_of_format_1_gives_reasons_against_a_background(run, refusal):
     assert table["reason_1"].str.contains("which (raises|lowers)").all()
 
 
+@pytest.fixture
+def uncompiled():
+    """Compiled loops round differently, and take over whenever earlier work has earned them."""
+    with compiling(at_once=False):
+        yield
+
+
+@pytest.mark.usefixtures("uncompiled")
 def test_subgroups_match_the_rows_that_have_a_target(run, customers):
     new = customers[120:].with_columns(
         region=pl.Series(["NA", " EU", "EU", None] * 10),
